@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench gpu-check docs
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: .venv/.installed
+	$(BIN)/birt-tui run digits --headless
+
+test: .venv/.installed
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks.training
+
+gpu-check: .venv/.installed
+	$(BIN)/python -m benchmarks.gpu
+
+docs: .venv/.installed
+	$(BIN)/birt-tui presets reference > docs/preset-reference.md

@@ -1,0 +1,1 @@
+"""The vision transformer, split into the encoder g and the classifier f."""

@@ -1,0 +1,85 @@
+"""Using a finished run's model on new images."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from birt_engine.data.augment import normalise
+from birt_engine.data.layout import files_under, is_picture
+from birt_engine.data.pictures import DECODING_ERRORS, read_picture
+from birt_engine.errors import InputError
+from birt_engine.methods.base import CHUNK_ROWS
+from birt_engine.models.vit import Network, build_network
+from birt_engine.runs.folder import Run
+
+
+class Prediction(NamedTuple):
+    path: str
+    probabilities: dict[str, float]  # by class name, the likeliest first
+
+
+class TrainedModel(nn.Module):
+    """Normalised images, (batch, channels, side, side), to logits in the order of `class_names`."""
+
+    def __init__(self, network: Network, class_names: list[str], channels: int, side: int) -> None:
+        super().__init__()
+        self.network = network
+        self.class_names = class_names
+        self.channels = channels
+        self.image_size = side
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(images)
+        return logits
+
+    def preprocess(self, paths: Iterable[str | Path]) -> Tensor:
+        """Image files as the run saw its own: resized, and normalised to -1..1."""
+        pictures = [read_picture(path, self.image_size, self.channels) for path in paths]
+        return normalise(torch.from_numpy(np.stack(pictures)))
+
+
+def load_trained_model(run: Run) -> TrainedModel:
+    history = run.history()
+    if history.prepared is None or history.weights_sha256 is None:
+        message = f"It is {history.status}. Finish it with `birt-tui resume {run.id}`."
+        raise InputError(f"Run {run.id} has no final weights", message)
+    names, channels = history.prepared.class_names, history.prepared.channels
+    network = build_network(run.preset, channels, len(names))
+    try:
+        network.load_state_dict(safetensors.torch.load_file(run.weights_path))
+    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"Cannot read {run.weights_path}", str(error)) from error
+    return TrainedModel(network, names, channels, run.preset.data.image_size).eval()
+
+
+def predict_files(model: TrainedModel, paths: Sequence[str | Path]) -> list[Prediction]:
+    """A folder stands for all the images under it."""
+    files = [
+        file
+        for path in paths
+        for file in (filter(is_picture, files_under(path)) if Path(path).is_dir() else [str(path)])
+    ]
+    if not files:
+        raise InputError("No images", f"There are none in {', '.join(map(str, paths))}.")
+    probabilities: list[list[float]] = []
+    faults = []
+    for start in range(0, len(files), CHUNK_ROWS):
+        images = []
+        for file in files[start : start + CHUNK_ROWS]:
+            try:
+                images.append(model.preprocess([file]))
+            except DECODING_ERRORS as error:
+                faults.append(f"- {file}: {error}")
+        if not faults:
+            with torch.no_grad():
+                probabilities += model(torch.cat(images)).softmax(dim=1).tolist()
+    if faults:
+        raise InputError("Cannot read these images", "\n".join(faults))
+    by_name = (zip(model.class_names, row, strict=True) for row in probabilities)
+    ranked = (dict(sorted(pairs, key=lambda pair: -pair[1])) for pairs in by_name)
+    return list(map(Prediction, files, ranked))

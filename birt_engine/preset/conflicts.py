@@ -1,0 +1,80 @@
+"""Rules that span several fields of a preset, or that need the data's classes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from birt_engine.errors import Problem
+from birt_engine.preset.known_data import KNOWN_DATA
+
+if TYPE_CHECKING:
+    from birt_engine.preset.schema import Preset
+
+
+class Conflict(NamedTuple):
+    problem: Problem
+    keys: frozenset[str]  # every key that the rule read
+
+
+def _conflict(key: str, other_key: str, message: str) -> Conflict:
+    return Conflict(Problem(key, message), frozenset({key, other_key}))
+
+
+def find_conflicts(preset: "Preset") -> list[Conflict]:
+    """The conflicts that show without opening the data."""
+    conflicts = [*_model_conflicts(preset), *_path_conflicts(preset)]
+    if known := KNOWN_DATA.get(preset.data.dataset):
+        conflicts += class_conflicts(preset, known.class_names)
+    return conflicts
+
+
+def _model_conflicts(preset: "Preset") -> Iterator[Conflict]:
+    model, size = preset.model, preset.data.image_size
+    if model.width % model.heads:
+        message = f"must be a multiple of model.heads ({model.heads}), not {model.width}"
+        yield _conflict("model.width", "model.heads", message)
+    if size % model.patch_size:
+        message = f"must divide data.image_size ({size}), and {model.patch_size} does not"
+        yield _conflict("model.patch_size", "data.image_size", message)
+    if model.encoder_blocks >= model.blocks:
+        message = f"must be less than model.blocks ({model.blocks}), so that f keeps a block"
+        yield _conflict("model.encoder_blocks", "model.blocks", message)
+
+
+def _path_conflicts(preset: "Preset") -> Iterator[Conflict]:
+    data = preset.data
+    if data.dataset == "folder" and data.path is None:
+        yield _conflict("data.path", "data.dataset", "must be set when data.dataset is folder")
+    if data.dataset == "digits" and data.path is not None:
+        message = "digits are built in; remove it, or set data.dataset to folder"
+        yield _conflict("data.path", "data.dataset", message)
+
+
+def class_conflicts(preset: "Preset", class_names: Sequence[str]) -> Iterator[Conflict]:
+    classes, tasks, order = len(class_names), preset.data.tasks, preset.data.class_order
+    if isinstance(tasks, int) and tasks > classes:
+        message = f"must be at most the number of classes ({classes}), not {tasks}"
+        yield _conflict("data.tasks", "data.dataset", message)
+    if isinstance(tasks, list) and sum(tasks) != classes:
+        message = f"must add up to the number of classes ({classes}), not {sum(tasks)}"
+        yield _conflict("data.tasks", "data.dataset", message)
+    if isinstance(order, list) and (faults := _order_faults(order, class_names)):
+        yield _conflict("data.class_order", "data.dataset", f"must list each class once; {faults}")
+    too_few = f"must be at least the number of classes ({classes}), one for each"
+    if preset.has_memory and preset.memory.size < classes:
+        yield _conflict("memory.size", "data.dataset", too_few)
+    finetune = preset.finetune
+    if preset.finetunes and finetune.source == "dataset" and finetune.images < classes:
+        yield _conflict("finetune.images", "data.dataset", too_few)
+
+
+def _order_faults(order: Sequence[int | str], class_names: Sequence[str]) -> str:
+    by_name = any(isinstance(entry, str) for entry in order)
+    expected: Sequence[int | str] = class_names if by_name else range(len(class_names))
+    listed = Counter(order)
+    faults = {
+        "repeated": [entry for entry, times in listed.items() if times > 1],
+        "unknown": [entry for entry in listed if entry not in expected],
+        "missing": [entry for entry in expected if entry not in listed],
+    }
+    return "; ".join(f"{fault}: {entries}" for fault, entries in faults.items() if entries)

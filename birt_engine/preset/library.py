@@ -1,0 +1,41 @@
+"""The built-in and the user's presets, and finding one by path or name."""
+
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from birt_engine.errors import InputError
+from birt_engine.paths import presets_folder
+
+
+class PresetFile(NamedTuple):
+    name: str
+    path: Path
+    built_in: bool
+
+
+def built_in_folder() -> Path:
+    return Path(str(files("birt_presets")))
+
+
+def list_presets() -> list[PresetFile]:
+    """Built-ins come first, so a name always means the same published settings."""
+    return [
+        PresetFile(path.stem, path, built_in)
+        for folder, built_in in ((built_in_folder(), True), (presets_folder(), False))
+        for path in sorted(folder.glob("[!.]*.toml"), key=lambda path: path.stem)
+    ]
+
+
+def find_preset(path_or_name: str | Path) -> Path:
+    path = Path(path_or_name)
+    path = path.expanduser() if path.parts[:1] == ("~",) else path
+    if path.is_file():
+        return path
+    presets = {preset.name: preset.path for preset in reversed(list_presets())}
+    if (name := str(path_or_name)) in presets:
+        return presets[name]
+    nearest = get_close_matches(path.stem, presets, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "`birt-tui presets list` shows the names."
+    raise InputError(f"No preset {name}", f"It is neither a file nor a preset's name. {hint}")

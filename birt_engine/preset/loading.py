@@ -1,0 +1,107 @@
+"""From a TOML file and overrides to a Preset, or to every problem at once."""
+
+import os
+import reprlib
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from birt_engine.errors import InputError, PresetError, Problem
+from birt_engine.preset.conflicts import find_conflicts
+from birt_engine.preset.fields import flatten, nest, preset_fields
+from birt_engine.preset.library import find_preset
+from birt_engine.preset.schema import CONFLICTS_CHECKED_BY_CALLER, Preset
+from birt_engine.text import format_bytes
+
+MAX_FILE_BYTES = 1_000_000
+
+
+def load_preset(path_or_name: str | Path, overrides: Mapping[str, Any] | None = None) -> Preset:
+    """Read a preset by path or name. `overrides` maps dotted keys to values; None unsets one."""
+    path = find_preset(path_or_name)
+    settings = read_settings(path) | anchor_path(flatten(overrides or {}), Path.cwd())
+    return build_preset(settings, f"{path} with its overrides" if overrides else str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    title = f"Cannot read {path}"
+    try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            limit = format_bytes(MAX_FILE_BYTES)
+            raise InputError(title, f"It holds {format_bytes(size)}, and the limit is {limit}.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(title, f"{error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(title, "It is not UTF-8 text. Save it again as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        remedy = "Text takes straight quotes, a Windows path single ones, and decimals a point."
+        raise InputError(title, f"It is not valid TOML: {error}. {remedy}") from error
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The file's dotted keys, unchecked. A preset with no name is named after its file."""
+    return anchor_path({"name": path.stem} | flatten(read_toml(path)), path.parent)
+
+
+def anchor_path(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make `data.path` absolute, so that the run resumes from any working folder."""
+    path = settings.get("data.path")
+    if not path or not isinstance(path, str | Path) or "\0" in str(path):
+        return dict(settings)
+    return {**settings, "data.path": os.path.abspath(folder / os.path.expanduser(path))}
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` arguments. Unknown keys are kept, for `build_preset` to report."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            message = "Write it as KEY=VALUE, such as training.epochs=2."
+            raise InputError(f"Cannot read the setting {assignment}", message)
+        field = preset_fields().get(key := key.strip())
+        overrides[key] = field.read(text) if field else text
+    return overrides
+
+
+def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
+    """Validate dotted settings. `source` names them in the PresetError."""
+    fields = preset_fields()
+    problems = [_unknown_key(key) for key in settings if key not in fields]
+    usable = {key: value for key, value in settings.items() if key in fields}
+    try:
+        preset = _validate(usable)
+    except ValidationError as error:
+        places = [".".join(map(str, detail["loc"])) + "." for detail in error.errors()]
+        for key in list(usable):
+            if any(place.startswith(f"{key}.") for place in places):
+                found = reprlib.repr(usable.pop(key))
+                problems.append(Problem(key, f"must be {fields[key].allowed}, not {found}"))
+        # The rules between the remaining fields can still be checked.
+        preset = _validate(usable)
+    faulty = {problem.key for problem in problems}
+    problems += [c.problem for c in find_conflicts(preset) if not c.keys & faulty]
+    if problems:
+        raise PresetError(source, problems)
+    return preset
+
+
+def _validate(settings: Mapping[str, Any]) -> Preset:
+    return Preset.model_validate(nest(settings), context=CONFLICTS_CHECKED_BY_CALLER)
+
+
+def _unknown_key(key: str) -> Problem:
+    fields = preset_fields()
+    name = key.rpartition(".")[2]
+    nearest = (
+        [known for known in fields if known.startswith(f"{key}.")]
+        or get_close_matches(key.lower(), fields, n=1, cutoff=0.85)
+        or [known for known in fields if known.rpartition(".")[2] == name]
+        or get_close_matches(key.lower(), fields, n=1, cutoff=0)
+    )
+    return Problem(key, f"is not a preset key; did you mean {' or '.join(nearest[:3])}?")

@@ -1,0 +1,136 @@
+"""The typed events of a run. Everything shown about a run is folded from them.
+
+Tasks, epochs and steps count from 0 here, and from 1 on screen. Classes are numbered in the order
+of learning.
+"""
+
+from time import time as now
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+Status = Literal[
+    "queued", "running", "paused", "finished", "stopped", "interrupted", "diverged", "failed"
+]
+Phase = Literal["loading", "training", "herding", "fine-tuning", "evaluating"]
+FitPhase = Literal["training", "fine-tuning"]
+ModelName = Literal["working", "semantic"]
+EvaluationSplit = Literal["test", "validation"]
+
+GATES = ("label", "representation", "attention", "supervision", "consolidation")
+
+
+class BaseEvent(BaseModel):
+    time: float = Field(default_factory=now)
+
+
+class Loading(BaseEvent):
+    """Progress in fetching or decoding the data. A total of 0 is unknown."""
+
+    kind: Literal["loading"] = "loading"
+    activity: str
+    done: int = 0
+    total: int = 0
+
+
+class Started(BaseEvent):
+    """A process began or resumed training, with these versions and this hardware."""
+
+    kind: Literal["started"] = "started"
+    versions: dict[str, str]
+    platform: str
+    device: str
+    hardware: str
+    precision: str
+    threads: int
+
+
+class Prepared(BaseEvent):
+    """The data and the model, as they turned out."""
+
+    kind: Literal["prepared"] = "prepared"
+    tasks: list[list[str]]  # class names
+    train_counts: list[int]
+    evaluation_counts: list[int]
+    evaluated_on: EvaluationSplit
+    data_fingerprint: str
+    channels: int
+    parameters: int
+    total_images: int  # over all epochs of training and fine-tuning
+
+    @property
+    def class_names(self) -> list[str]:
+        return [name for task in self.tasks for name in task]
+
+
+class PhaseBegan(BaseEvent):
+    kind: Literal["phase"] = "phase"
+    phase: Phase
+    task: int
+
+
+class Stepped(BaseEvent):
+    """A stretch of consecutive steps, numbered within their task and phase."""
+
+    kind: Literal["steps"] = "steps"
+    task: int
+    phase: FitPhase
+    first_step: int
+    steps_per_epoch: int
+    losses: dict[str, list[float]]  # "total", and each weighted term of it, for every step
+    fired: dict[str, list[int]]  # for each gate that had a chance at every step, when it fired
+    images: int
+    seconds: float
+    device_bytes: int
+
+
+class MemoryUpdated(BaseEvent):
+    kind: Literal["memory"] = "memory"
+    task: int
+    counts: list[int]  # by class
+    stored_bytes: int
+    image_bytes: int  # what the same exemplars would take as images
+
+
+class Evaluated(BaseEvent):
+    """The counts from which every metric is derived."""
+
+    kind: Literal["evaluated"] = "evaluated"
+    task: int
+    model: ModelName
+    finetuned: bool
+    correct: list[int]  # by task, choosing among all classes seen
+    correct_within_task: list[int]  # by task, choosing within the image's own task
+    confusion: list[list[int]]  # [the image's task][the predicted class's task]
+
+
+class WeightsSaved(BaseEvent):
+    kind: Literal["weights"] = "weights"
+    sha256: str
+
+
+class Noted(BaseEvent):
+    kind: Literal["note"] = "note"
+    level: Literal["info", "warning"] = "info"
+    text: str
+
+
+class StatusChanged(BaseEvent):
+    kind: Literal["status"] = "status"
+    status: Status
+    cause: str | None = None
+
+
+Event = (
+    Loading
+    | Started
+    | Prepared
+    | PhaseBegan
+    | Stepped
+    | MemoryUpdated
+    | Evaluated
+    | WeightsSaved
+    | Noted
+    | StatusChanged
+)
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

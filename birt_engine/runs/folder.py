@@ -1,0 +1,171 @@
+"""One run's folder. It opens anywhere, without the data set, a GPU or torch."""
+
+import secrets
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from birt_engine.errors import InputError
+from birt_engine.files import replace_text
+from birt_engine.paths import runs_folder
+from birt_engine.preset.fields import to_toml
+from birt_engine.preset.schema import Preset
+from birt_engine.runs.events import Status
+from birt_engine.runs.history import RunHistory
+from birt_engine.runs.liveness import claim, live_writer, refuse_if_live
+from birt_engine.runs.log import LogReader
+from birt_engine.runs.summary import FORMAT_VERSION, Results, RunRecord, RunSummary, collect_results
+
+RECORD_FILE = "run.json"
+LIVE_STATUSES = ("running", "paused")
+_ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+class Run:
+    """A run on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = _read_record(path)
+
+    @classmethod
+    def create(
+        cls, preset: Preset, *, sweep: str | None = None, sweep_variant: str | None = None
+    ) -> Self:
+        """Make a queued run."""
+        record = RunRecord(
+            id="".join(secrets.choice(_ID_ALPHABET) for _ in range(8)),
+            name=preset.name,
+            created=datetime.now(UTC),
+            sweep=sweep,
+            sweep_variant=sweep_variant,
+            preset=preset,
+        )
+        path = runs_folder() / record.id
+        unfinished = path.with_name(f".{record.id}")
+        try:
+            unfinished.mkdir(parents=True)
+            (unfinished / "preset.toml").write_text(to_toml(preset), encoding="utf-8")
+            (unfinished / "events.jsonl").touch()
+            replace_text(unfinished / RECORD_FILE, record.model_dump_json(indent=2))
+            unfinished.rename(path)
+        except OSError as error:
+            shutil.rmtree(unfinished, ignore_errors=True)
+            message = f"{error.strerror}. Set BIRT_TUI_HOME to keep runs elsewhere."
+            raise InputError(f"Cannot make a run in {path.parent}", message) from error
+        return cls(path)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def preset(self) -> Preset:
+        return self.record.preset
+
+    @property
+    def events_path(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def summary_path(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def weights_path(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def checkpoints_path(self) -> Path:
+        return self.path / "checkpoints"
+
+    def thumbnails_path(self, label: int) -> Path:
+        """A PNG strip of square pictures, left to right in herding order."""
+        return self.path / "thumbnails" / f"{label}.png"
+
+    @property
+    def is_live(self) -> bool:
+        return live_writer(self.path) is not None
+
+    def refuse_if_live(self) -> None:
+        refuse_if_live(self.path)
+
+    def history(self) -> RunHistory:
+        follower = RunFollower(self)
+        follower.poll()
+        return follower.history
+
+    def summary(self) -> RunSummary:
+        was_live = self.is_live
+        try:
+            results = Results.model_validate_json(self.summary_path.read_bytes())
+        except (OSError, ValidationError):  # the file only saves folding the events
+            results = collect_results(self.preset, self.history())
+        results.status = self.true_status(results.status, was_live)
+        return self.summarise(results)
+
+    def summarise(self, results: Results) -> RunSummary:
+        return RunSummary(**dict(self.record), **dict(results))
+
+    def true_status(self, recorded: Status, was_live: bool) -> Status:
+        """Asking before and after the read keeps a run that just ended from looking killed."""
+        if recorded in LIVE_STATUSES and not was_live and not self.is_live:
+            return "interrupted"
+        return recorded
+
+    def rename(self, name: str) -> None:
+        if not 1 <= len(name.strip()) <= 200:
+            raise InputError("Cannot rename the run", "A name takes 1 to 200 characters.")
+        record = self.record.model_copy(update={"name": name.strip()})
+        replace_text(self.path / RECORD_FILE, record.model_dump_json(indent=2))
+        self.record = record
+
+    def delete(self) -> None:
+        with claim(self.path):
+            (self.path / RECORD_FILE).unlink()
+        shutil.rmtree(self.path)
+
+
+class RunFollower:
+    """Keeps a history up to date with a run's log, whoever writes it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.history = RunHistory()
+        self._reader = LogReader(run.events_path)
+        self._recorded_status = self.history.status
+
+    def poll(self) -> bool:
+        """Fold in what is new, and say whether anything changed. A rewind replaces `history`."""
+        shown_status, was_live = self.history.status, self.run.is_live
+        events, rewound = self._reader.read()
+        self.history.status = self._recorded_status
+        if rewound:
+            self.history = RunHistory()
+        for event in events:
+            self.history.apply(event)
+        self._recorded_status = self.history.status
+        self.history.status = self.run.true_status(self._recorded_status, was_live)
+        return bool(events) or rewound or self.history.status != shown_status
+
+
+def _read_record(folder: Path) -> RunRecord:
+    try:
+        text = (folder / RECORD_FILE).read_bytes()
+        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+            message = f"It has format {version}, and this birt-tui reads up to {FORMAT_VERSION}"
+            raise InputError(f"Run {folder.name} is too new", f"{message}: upgrade birt-tui.")
+        return RunRecord.model_validate_json(text)
+    except OSError as error:
+        raise InputError(f"Damaged run {folder}", f"{RECORD_FILE}: {error.strerror}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = " ".join([RECORD_FILE, *map(str, first["loc"])])
+        raise InputError(f"Damaged run {folder}", f"{place}: {first['msg']}.") from error

@@ -1,0 +1,56 @@
+"""All the user's runs: listing them, and finding one."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from birt_engine.errors import InputError
+from birt_engine.paths import runs_folder
+from birt_engine.runs.folder import RECORD_FILE, Run
+from birt_engine.runs.summary import RunSummary
+
+
+class Listing(NamedTuple):
+    runs: list[tuple[Run, RunSummary]]  # newest first
+    unreadable: list[InputError]
+
+
+def _run_folders() -> list[Path]:
+    return [path for path in runs_folder().glob("[!.]*") if path.is_dir()]
+
+
+def scan_runs() -> Listing:
+    """One damaged run does not hide the others."""
+    listing = Listing([], [])
+    for folder in _run_folders():
+        try:
+            run = Run(folder)
+            listing.runs.append((run, run.summary()))
+        except InputError as error:
+            listing.unreadable.append(error)
+    listing.runs.sort(key=lambda entry: entry[1].created, reverse=True)
+    return listing
+
+
+def list_runs() -> list[RunSummary]:
+    """The summaries of all readable runs, newest first."""
+    return [summary for _, summary in scan_runs().runs]
+
+
+def open_run(reference: str | Path) -> Run:
+    """Find a run by its id, a unique prefix of that, its folder, or `latest`."""
+    name = str(reference)
+    if name == "latest":
+        if runs := scan_runs().runs:
+            return runs[0][0]
+        raise InputError("No runs yet", "Start one with `birt-tui run digits`.")
+    if name and (Path(reference) / RECORD_FILE).is_file():
+        return Run(Path(reference).resolve())
+    matches = [folder for folder in _run_folders() if name and folder.name.startswith(name)]
+    matches = [folder for folder in matches if folder.name == name] or matches
+    if not matches:
+        message = "It is neither a run's id nor its folder. `birt-tui runs list` shows the ids."
+        raise InputError(f"No run {name}", message)
+    if len(matches) > 1:
+        ids = ", ".join(sorted(folder.name for folder in matches))
+        raise InputError(f"Several runs start with {name}", f"Give more of the id: {ids}.")
+    return Run(matches[0])

@@ -1,0 +1,1 @@
+"""The one training loop, and what carries a run through stops and restarts."""

@@ -1,0 +1,142 @@
+"""The one training loop: a fresh optimiser, and some epochs over an objective's rows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from birt_engine.methods.base import Inputs
+from birt_engine.models.blocks import training_mode
+from birt_engine.preset.schema import Preset, Training
+from birt_engine.randomness import Generators, reseed
+from birt_engine.runs.events import FitPhase
+from birt_engine.training.graphs import StepRunner
+from birt_engine.training.hardware import Hardware
+from birt_engine.training.objectives import Objective
+
+
+class StepOutcome(NamedTuple):
+    losses: Tensor  # one for each of `Fit.terms`, still on the device
+    gates: dict[str, bool]
+    images: int
+
+
+def rate_factor(settings: Training, step: int, steps: int) -> float:
+    """The share of the peak learning rate at a step, counted from 0."""
+    warmup = int(settings.warmup * steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    if settings.schedule == "cosine":
+        return (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+    return 1.0
+
+
+class Fit:
+    """One task's training or fine-tuning. It can be saved and restored between any two steps."""
+
+    def __init__(
+        self, preset: Preset, hardware: Hardware, objective: Objective, task: int, phase: FitPhase
+    ) -> None:
+        self.task, self.phase = task, phase
+        self.settings = settings = preset.training
+        self.steps_per_epoch = math.ceil(len(objective.rows) / settings.batch_size)
+        self.steps_done = 0
+        self.terms: list[str] = []
+        tuning = phase == "fine-tuning"
+        self.steps = self.steps_per_epoch * (preset.finetune if tuning else settings).epochs
+        self._peak_rate = (tuning and preset.finetune.learning_rate) or settings.learning_rate
+        self._objective, self._hardware = objective, hardware
+        self._generators = Generators(preset.seed, phase, task)
+        self._has_dropout = preset.model.dropout + preset.model.attention_dropout > 0
+        self._dropout_generator = torch.Generator(hardware.device)
+        self._run = StepRunner(hardware, self._dropout_generator)
+        self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
+        self._parameters = list(objective.learner.parameters())
+        self._gradients = [torch.zeros_like(parameter) for parameter in self._parameters]
+        # A tensor, so that a CUDA graph reads the current rate and not the one it was captured with.
+        self._rate = torch.tensor(self._peak_rate, device=hardware.device)
+        self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
+            settings.optimizer
+        ](
+            self._parameters,
+            lr=self._rate,
+            weight_decay=settings.weight_decay,
+            fused=hardware.device.type != "mps",
+            capturable=hardware.graphs,
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Steps are taken inside this."""
+        for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
+            parameter.grad = gradient
+        try:
+            with training_mode(self._objective.learner, self._dropout_generator):
+                yield
+        finally:
+            self._optimizer.zero_grad()
+            self._run.release()
+
+    def step(self) -> StepOutcome:
+        """Nothing in here waits for the device."""
+        rows, share, completes_update = self._next_batch()
+        draw = self._objective.draw(rows, self._generators)
+        if self._has_dropout:
+            reseed(self._dropout_generator, self._generators["dropout"])
+        losses = self._run(self._accumulate, draw.inputs | {"share": torch.tensor(share)})
+        if completes_update:
+            factor = rate_factor(self.settings, self.steps_done, self.steps)
+            self._rate.fill_(self._peak_rate * factor)
+            self._run(self._update, {})
+        self._objective.after_step(draw)
+        self.steps_done += 1
+        return StepOutcome(losses, draw.gates, len(rows))
+
+    def _next_batch(self) -> tuple[Tensor, float, bool]:
+        """The rows, their share of all the rows in their update, and whether they are its last."""
+        epoch, batch = divmod(self.steps_done, self.steps_per_epoch)
+        if self._order is None or self._order[0] != epoch:
+            rows = self._objective.rows
+            shuffled = self._generators.fresh("order", epoch).permutation(len(rows))
+            self._order = epoch, rows[torch.from_numpy(shuffled)]
+        order, size = self._order[1], self.settings.batch_size
+        rows = order[batch * size : (batch + 1) * size]
+        update_start = (batch - batch % self.settings.accumulation) * size
+        update_end = min(update_start + self.settings.accumulation * size, len(order))
+        return rows, len(rows) / (update_end - update_start), (batch + 1) * size >= update_end
+
+    def _accumulate(self, inputs: Inputs) -> Tensor:
+        with self._hardware.autocast():
+            terms = self._objective.losses(inputs)
+        self.terms = list(terms)
+        losses = torch.stack(list(terms.values()))
+        gradients = torch.autograd.grad(losses.sum() * inputs["share"], self._parameters)
+        torch._foreach_add_(self._gradients, gradients)
+        return losses.detach()
+
+    def _update(self, _: Inputs) -> Tensor:
+        self._optimizer.step()
+        torch._foreach_zero_(self._gradients)
+        return self._rate
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "steps_done": self.steps_done,
+            "optimizer": self._optimizer.state_dict()["state"],
+            "gradients": self._gradients,
+            "generators": self._generators.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.steps_done = state["steps_done"]
+        # The optimiser's options stay this device's, whichever device saved its moments.
+        self._optimizer.load_state_dict(
+            self._optimizer.state_dict() | {"state": state["optimizer"]}
+        )
+        self._optimizer.param_groups[0]["lr"] = self._rate
+        for gradient, saved in zip(self._gradients, state["gradients"], strict=True):
+            gradient.copy_(saved)
+        self._generators.load_state_dict(state["generators"])

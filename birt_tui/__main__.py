@@ -1,0 +1,3 @@
+from birt_tui.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `birt-tui` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from birt_engine import InputError
+from birt_tui.commands import predict, presets, run, runs
+from birt_tui.commands.options import require_terminal
+from birt_tui.console.output import BAD_INPUT, show_error
+
+cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
+cli.command()(run.run)
+cli.command()(run.resume)
+cli.command()(predict.predict)
+cli.add_typer(presets.commands, name="presets")
+cli.add_typer(runs.commands, name="runs")
+
+
+@cli.callback(invoke_without_command=True)
+def open_app(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Run BiRT: continual learning in vision transformers. With no command, open the app."""
+    if show_version:
+        print(f"birt-tui {version('birt-tui')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        require_terminal("Use `birt-tui run PRESET --headless`; `birt-tui --help` has the rest.")
+        from birt_tui.app import launch
+
+        raise typer.Exit(launch())
+
+
+def main() -> None:
+    try:
+        cli(prog_name="birt-tui")
+    except InputError as error:
+        show_error(error)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from birt_engine import InputError
+
+PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A preset's path or name.")]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix, its folder or `latest`.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a preset key. May be repeated."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from `90`, `45m`, `1h30m` or `1:30:00`."""
+    number = r"(\d+(?:\.\d+)?)"
+    match = re.fullmatch(r"(\d+):(\d\d):(\d\d)", text) or re.fullmatch(
+        rf"(?:{number}h)?(?:{number}m)?(?:{number}s?)?", text
+    )
+    hours, minutes, seconds = map(float, match.groups("0")) if match else (0, 0, 0)
+    if not (total := 3600 * hours + 60 * minutes + seconds):
+        message = "Write it as seconds, or like 45m, 1h30m or 1:30:00."
+        raise InputError(f"Cannot read the duration {text}", message)
+    return total
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def require_terminal(remedy: str) -> None:
+    if not has_terminal():
+        raise InputError("The app needs a terminal", remedy)

@@ -1,0 +1,67 @@
+"""`birt-tui runs`."""
+
+from typing import Annotated
+
+import typer
+
+from birt_engine import InputError, open_run
+from birt_engine.runs.store import scan_runs
+from birt_engine.text import printable
+from birt_tui.commands.options import JsonOption, RunArgument, has_terminal, require_terminal
+from birt_tui.console.output import plain, show, show_error, show_json
+from birt_tui.console.tables import facts, runs_table, summary_report
+
+commands = typer.Typer(help="Look at saved runs, and manage them.", no_args_is_help=True)
+
+
+@commands.command("list")
+def list_all(as_json: JsonOption = False) -> None:
+    """List all runs, newest first."""
+    listing = scan_runs()
+    for error in listing.unreadable:
+        show_error(error, label="Skipped")
+    summaries = [summary for _, summary in listing.runs]
+    if as_json:
+        show_json(summaries)
+    elif summaries:
+        show(runs_table(summaries))
+    else:
+        show(plain("No runs yet. Start one with `birt-tui run digits`."))
+
+
+@commands.command("show")
+def show_one(run: RunArgument, as_json: JsonOption = False) -> None:
+    """Print a run's metrics, accuracy matrix, buffer and noise counts."""
+    opened = open_run(run)
+    if as_json:
+        show_json(opened.summary())
+    else:
+        show(*summary_report(opened.summary()), facts([("Folder", opened.path)]))
+
+
+@commands.command()
+def watch(run: RunArgument) -> None:
+    """Open a run in the app, and follow it while another process trains it."""
+    opened = open_run(run)
+    require_terminal(f"Use `birt-tui runs show {opened.id}`.")
+    from birt_tui.app import launch
+
+    raise typer.Exit(launch(watch=opened))
+
+
+@commands.command()
+def delete(
+    run: RunArgument,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Delete a run's folder, with its history and weights."""
+    opened = open_run(run)
+    opened.refuse_if_live()
+    if not yes:
+        if not has_terminal():
+            raise InputError(
+                f"Run {opened.id} was kept", "There is no terminal to ask on: add --yes."
+            )
+        typer.confirm(printable(f"Delete {opened.record.name} ({opened.path})?"), abort=True)
+    opened.delete()
+    show(plain(f"Deleted {opened.id}."))

@@ -1,0 +1,112 @@
+"""A headless run's progress on stderr: a bar on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Column
+
+from birt_engine.runs import events as ev
+from birt_engine.runs.history import RunHistory
+from birt_engine.runs.recorder import EventSink
+from birt_engine.text import format_duration, printable
+from birt_tui.console.output import console, plain, tell
+
+_PLAIN_LINE_SECONDS = 10.0
+
+
+def describe_activity(history: RunHistory) -> str:
+    if loading := history.loading:
+        return loading.activity + (f" {loading.done / loading.total:.0%}" if loading.total else "")
+    if history.prepared is None:
+        return "Starting"
+    activity = f"task {history.task + 1}/{len(history.prepared.tasks)} {history.phase}"
+    has_epochs = history.phase in ("training", "fine-tuning")
+    return f"{activity}, epoch {history.epoch + 1}" if has_epochs else activity
+
+
+def describe_pace(history: RunHistory) -> str:
+    rate, left = history.images_per_second, history.seconds_left
+    if rate is None or left is None:
+        return ""
+    return f"{rate:,.0f} images/s, {format_duration(left)} left"
+
+
+def describe_milestone(event: ev.Event) -> str | None:
+    match event:
+        case ev.Started():
+            return (
+                f"On {event.hardware}: {event.device}, {event.precision}, {event.threads} threads"
+            )
+        case ev.Noted():
+            return event.text.strip().rpartition("\n")[2]  # a traceback stays in the run's log
+        case ev.Evaluated():
+            accuracy = 100 * sum(event.correct) / sum(map(sum, event.confusion))
+            tuned = ", after fine-tuning" if event.finetuned else ""
+            return f"Task {event.task + 1}: {accuracy:.2f}% by the {event.model} model{tuned}"
+    return None
+
+
+@contextmanager
+def showing_progress() -> Iterator[EventSink]:
+    with _bar() if sys.stderr.isatty() else _lines() as sink:
+        yield sink
+
+
+@contextmanager
+def _lines() -> Iterator[EventSink]:
+    history, began, due = RunHistory(), time.time(), 0.0
+
+    def show(event: ev.Event) -> None:
+        nonlocal due
+        history.apply(event)
+        if event.time < began:  # a resumed run's past
+            return
+        if milestone := describe_milestone(event):
+            tell(milestone)
+        elif isinstance(event, ev.Stepped | ev.Loading) and time.monotonic() >= due:
+            due = time.monotonic() + _PLAIN_LINE_SECONDS
+            parts = (describe_activity(history), describe_pace(history))
+            tell(f"[{history.progress:4.0%}] {', '.join(filter(None, parts))}")
+
+    yield show
+
+
+@contextmanager
+def _bar() -> Iterator[EventSink]:
+    history, began = RunHistory(), time.time()
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=None, table_column=Column(ratio=1)),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[pace]}", markup=False),
+        console=console(stderr=True),
+        refresh_per_second=4,
+        transient=True,
+        expand=True,
+    )
+    bar = progress.add_task("Loading torch", total=1, pace="")
+
+    def show(event: ev.Event) -> None:
+        history.apply(event)
+        loading = history.loading
+        progress.update(
+            bar,
+            description=printable(loading.activity if loading else describe_activity(history)),
+            completed=loading.done / loading.total
+            if loading and loading.total
+            else history.progress,
+            pace=describe_pace(history),
+        )
+        if event.time >= began and (milestone := describe_milestone(event)):
+            with suppress(OSError):  # the terminal may have hung up
+                progress.console.print(plain(milestone))
+
+    progress.start()
+    try:
+        yield show
+    finally:
+        with suppress(OSError):
+            progress.stop()

@@ -1,0 +1,154 @@
+"""Runs as terminal tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+from birt_engine import RunSummary
+from birt_engine.runs.summary import headline_variant
+from birt_engine.text import format_bytes, format_duration, format_percent
+from birt_tui.console.output import plain
+
+_MATRIX_COLUMNS = 10  # so that a matrix of many tasks fits 80 columns, in pieces
+
+
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    title: str = "",
+    text_columns: int = 1,
+) -> Table:
+    """The first `text_columns` are set left, and the others, being numbers, right."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    if title:
+        result.title, result.title_justify = plain(title, "bold"), "left"
+        result.min_width = len(title)
+    for index, heading in enumerate(headings):
+        justify_left = index < text_columns
+        result.add_column(
+            plain(heading), justify="left" if justify_left else "right", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*map(plain, row))
+    return result
+
+
+def facts(rows: Iterable[tuple[str, object]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    grid.add_column(overflow="fold")
+    for label, value in rows:
+        grid.add_row(plain(label), plain(value))
+    return grid
+
+
+def runs_table(summaries: Sequence[RunSummary]) -> Table:
+    rows = [
+        [
+            summary.id,
+            summary.name,
+            summary.preset.method,
+            summary.status,
+            f"{summary.created.astimezone():%Y-%m-%d %H:%M}",
+            format_duration(summary.seconds),
+            _last_accuracy(summary),
+        ]
+        for summary in summaries
+    ]
+    result = table(["Id", "Name", "Method", "Status", "Made", "Time", "Last"], rows, text_columns=5)
+    result.columns[0].no_wrap = True
+    marks = {"v": "on the validation share", "*": "fine-tuned on images beyond the memory"}
+    notes = [f"{m} {meaning}" for m, meaning in marks.items() if any(m in row[-1] for row in rows)]
+    if notes:
+        result.caption, result.caption_justify = plain("   ".join(notes)), "left"
+    return result
+
+
+def _last_accuracy(summary: RunSummary) -> str:
+    if summary.last_accuracy is None:
+        return f"({summary.progress:.0%} done)"
+    marks = "v" * (summary.evaluated_on == "validation") + "*" * summary.used_images_beyond_memory
+    return format_percent(summary.last_accuracy) + marks
+
+
+def summary_report(summary: RunSummary) -> Iterator[RenderableType]:
+    yield facts(_overview(summary))
+    if summary.last_accuracy is not None:
+        yield _metrics_table(summary)
+    yield from _matrix_tables(summary)
+    if summary.buffer:
+        yield _buffer_table(summary)
+    if any(count.chances for count in summary.noise.values()):
+        yield _noise_table(summary)
+
+
+def _overview(summary: RunSummary) -> Iterator[tuple[str, str]]:
+    preset = summary.preset
+    yield "Run", f"{summary.id}  {summary.name}"
+    yield "Status", " ".join(filter(None, [summary.status + ".", summary.cause]))
+    yield "Method", f"{preset.method} on {preset.data.dataset}, seed {preset.seed}"
+    if summary.images_per_second:
+        pace = f"{summary.images_per_second:,.0f} images/s on {summary.hardware}"
+        yield "Time", f"{format_duration(summary.seconds)}, {pace}"
+    if summary.last_accuracy is not None:
+        yield "Last accuracy", f"{summary.last_accuracy:.2f}% on the {summary.evaluated_on} images"
+    if summary.used_images_beyond_memory:
+        yield "Note", "Fine-tuning uses old images beyond the memory."
+    if preset.finetunes and preset.finetune.carry_forward:
+        yield "Note", "Tuned weights carry forward, so figures before fine-tuning owe to it too."
+    if summary.status in ("stopped", "interrupted", "failed", "queued"):
+        yield "Next", f"birt-tui resume {summary.id}"
+
+
+def _metrics_table(summary: RunSummary) -> Table:
+    headline = headline_variant(summary.preset).key
+    rows = [
+        [
+            key.replace("_finetuned", ", after fine-tuning") + " ◂" * (key == headline),
+            format_percent(metrics.last_accuracy),
+            format_percent(metrics.average_accuracy),
+            format_percent(metrics.forgetting),
+            format_percent(metrics.backward_transfer),
+            format_percent(metrics.task_incremental_accuracy),
+        ]
+        for key, metrics in summary.variants.items()
+    ]
+    headings = ["Model (◂ headline)", "Last", "Average", "Forgetting", "Transfer", "Task-IL"]
+    return table(headings, rows)
+
+
+def _matrix_tables(summary: RunSummary) -> Iterator[Table]:
+    matrix = summary.accuracy_matrix
+    for start in range(0, len(matrix), _MATRIX_COLUMNS):
+        tasks = range(start, min(start + _MATRIX_COLUMNS, len(matrix)))
+        rows = [
+            [f"after {len(row)}", *(f"{value:.1f}" for value in row[start : tasks.stop])]
+            for row in matrix[start:]
+        ]
+        yield table(["", *(str(task + 1) for task in tasks)], rows, "Accuracy on each task (%)")
+
+
+def _buffer_table(summary: RunSummary) -> Table:
+    rows = [
+        [task, count, ", ".join(names)]
+        for task, class_names in enumerate(summary.tasks, 1)
+        for count, names in groupby(class_names, key=summary.buffer.get)
+        if count
+    ]
+    title = (
+        f"Buffer: {sum(summary.buffer.values())} of {summary.preset.memory.size} exemplars, "
+        f"{format_bytes(summary.buffer_bytes)} ({format_bytes(summary.buffer_image_bytes)} as images)"
+    )
+    return table(["Task", "Each", "Classes"], rows, title, text_columns=3)
+
+
+def _noise_table(summary: RunSummary) -> Table:
+    configured = summary.preset.gate_probabilities
+    rows = [
+        [gate, n.fired, n.chances, f"{n.fired / n.chances:.2%}", f"{configured[gate]:.2%}"]
+        for gate, n in summary.noise.items()
+    ]
+    return table(["Noise", "Fired", "Chances", "Observed", "Configured"], rows)

@@ -1,0 +1,1 @@
+"""The built-in presets and sweeps, as package data."""
