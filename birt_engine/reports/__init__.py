@@ -1,0 +1,1 @@
+"""Tables, figures and exports made from saved runs. Imports without torch."""
