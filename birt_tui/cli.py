@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from birt_engine import InputError
-from birt_tui.commands import predict, presets, run, runs
+from birt_tui.commands import predict, presets, run, runs, sweep
 from birt_tui.commands.options import require_terminal
 from birt_tui.console.output import BAD_INPUT, show_error
 
@@ -15,6 +15,7 @@ cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_com
 cli.command()(run.run)
 cli.command()(run.resume)
 cli.command()(predict.predict)
+cli.command()(sweep.sweep)
 cli.add_typer(presets.commands, name="presets")
 cli.add_typer(runs.commands, name="runs")
 

@@ -1,9 +1,9 @@
 """The settings in which presets differ."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from birt_engine.preset.fields import preset_fields, settings_of
+from birt_engine.preset.fields import format_value, preset_fields, settings_of
 from birt_engine.preset.schema import Preset
 
 
@@ -15,3 +15,19 @@ def differing_settings(presets: Iterable[Preset]) -> dict[str, list[Any]]:
     settings = [settings_of(preset) for preset in presets]
     columns = {key: [each[key] for each in settings] for key in preset_fields() if key != "name"}
     return {key: values for key, values in columns.items() if any(v != values[0] for v in values)}
+
+
+def deciding_settings(preset: Preset) -> dict[str, Any]:
+    """What makes two runs the same experiment, wherever and under whatever name they ran."""
+    return {key: value for key, value in settings_of(preset).items() if is_deciding(key)}
+
+
+def is_deciding(key: str) -> bool:
+    return key != "name" and not key.startswith("runtime.")
+
+
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={'unset' if value is None else format_value(value)}"
+        for key, value in settings.items()
+    )
