@@ -4,13 +4,41 @@ summary = birt_engine.train(birt_engine.load_preset("digits", {"training.epochs"
 model = birt_engine.load_model(summary.id)
 """
 
-from birt_engine.api import load_model, predict, resume, train
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from birt_engine.control import Control
 from birt_engine.errors import InputError
-from birt_engine.preset.loading import load_preset
-from birt_engine.preset.schema import Preset
-from birt_engine.runs.store import list_runs, open_run
-from birt_engine.runs.summary import RunSummary
+
+# Loaded on first use, so that a command pays only for what it needs.
+_MODULE_OF = {
+    "Preset": "preset.schema",
+    "RunSummary": "runs.summary",
+    "list_runs": "runs.store",
+    "load_model": "api",
+    "load_preset": "preset.loading",
+    "open_run": "runs.store",
+    "predict": "api",
+    "resume": "api",
+    "train": "api",
+}
+
+if TYPE_CHECKING:
+    from birt_engine.api import load_model, predict, resume, train
+    from birt_engine.preset.loading import load_preset
+    from birt_engine.preset.schema import Preset
+    from birt_engine.runs.store import list_runs, open_run
+    from birt_engine.runs.summary import RunSummary
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULE_OF]
+
 
 __all__ = [
     "Control",

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from birt_engine.control import Control
 from birt_engine.errors import InputError
+from birt_engine.preset.loading import build_preset
 from birt_engine.preset.schema import Preset
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import EventSink
 from birt_engine.runs.store import open_run
 from birt_engine.runs.summary import RunSummary
+from birt_engine.training.execution import execute
 
 if TYPE_CHECKING:
     from birt_engine.prediction import Prediction, TrainedModel
@@ -29,7 +31,13 @@ def train(
 
     Bad input raises InputError before any training, and leaves no run behind.
     """
-    run = Run.create(preset)
+    return train_new(Run.create(preset), on_event=on_event, control=control)
+
+
+def train_new(
+    run: Run, *, on_event: EventSink | None = None, control: Control | None = None
+) -> RunSummary:
+    """Train a run that was just made, and delete it if it is refused."""
     try:
         return resume(run, on_event=on_event, control=control)
     except InputError:
@@ -48,10 +56,9 @@ def resume(
 
     `on_event` first gets the events up to that checkpoint. `device` overrides `runtime.device`.
     """
-    run = _as_run(run)
-    from birt_engine.training.execution import execute
-
-    return execute(run, on_event, control or Control(), device)
+    if device is not None:
+        device = build_preset({"runtime.device": device}, "setting for the device").runtime.device
+    return execute(_as_run(run), on_event, control or Control(), device)
 
 
 def load_model(run: RunReference) -> "TrainedModel":
@@ -62,9 +69,9 @@ def load_model(run: RunReference) -> "TrainedModel":
     return load_trained_model(run)
 
 
-def predict(run: RunReference, paths: Sequence[str | Path]) -> list["Prediction"]:
+def predict(run: RunReference, paths: str | Path | Sequence[str | Path]) -> list["Prediction"]:
     """Class probabilities for image files, and for the images under folders."""
     model = load_model(run)
     from birt_engine.prediction import predict_files
 
-    return predict_files(model, paths)
+    return predict_files(model, [paths] if isinstance(paths, str | Path) else paths)

@@ -7,14 +7,17 @@ import time
 class Control:
     """Plain flags, which the run reads between steps. So it takes no lock and is safe anywhere."""
 
-    def __init__(self, max_seconds: float | None = None) -> None:
-        """With `max_seconds`, the run stops itself early enough to have ended by then."""
+    def __init__(self, max_seconds: float | None = None, since: float | None = None) -> None:
+        """With `max_seconds`, the run stops itself early enough to have ended by then.
+
+        They count from now, or `since` that reading of `time.monotonic`.
+        """
         self.pause_requested = False
         self._stop_cause: str | None = None
         self._deadline = math.inf
         if max_seconds is not None:
             margin = min(max(3.0, 0.05 * max_seconds), 60.0)
-            self._deadline = time.monotonic() + max_seconds - margin
+            self._deadline = (time.monotonic() if since is None else since) + max_seconds - margin
 
     def stop(self, cause: str = "Stopped on request.") -> None:
         self._stop_cause = cause

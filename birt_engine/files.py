@@ -24,6 +24,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """What a killed writer left behind, at any depth."""
+    for partial in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
+        partial.unlink(missing_ok=True)
+
+
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())

@@ -1,5 +1,7 @@
 """Using a finished run's model on new images."""
 
+import hashlib
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +13,12 @@ from torch import Tensor, nn
 
 from birt_engine.data.augment import normalise
 from birt_engine.data.layout import files_under, is_picture
-from birt_engine.data.pictures import DECODING_ERRORS, read_picture
+from birt_engine.data.pictures import UnreadablePictureError, read_picture
 from birt_engine.errors import InputError
 from birt_engine.methods.base import CHUNK_ROWS
 from birt_engine.models.vit import Network, build_network
 from birt_engine.runs.folder import Run
+from birt_engine.text import printable
 
 
 class Prediction(NamedTuple):
@@ -46,13 +49,16 @@ class TrainedModel(nn.Module):
 def load_trained_model(run: Run) -> TrainedModel:
     history = run.history()
     if history.prepared is None or history.weights_sha256 is None:
-        message = f"It is {history.status}. Finish it with `birt-tui resume {run.id}`."
+        message = f"It is {history.status}. Finish it with `birt-tui resume {run.reference}`."
         raise InputError(f"Run {run.id} has no final weights", message)
     names, channels = history.prepared.class_names, history.prepared.channels
     network = build_network(run.preset, channels, len(names))
     try:
-        network.load_state_dict(safetensors.torch.load_file(run.weights_path))
-    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+        contents = run.weights_path.read_bytes()
+        if hashlib.sha256(contents).hexdigest() != history.weights_sha256:
+            raise ValueError("It is not the file that the run saved. Copy it again.")
+        network.load_state_dict(safetensors.torch.load(contents))
+    except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read {run.weights_path}", str(error)) from error
     return TrainedModel(network, names, channels, run.preset.data.image_size).eval()
 
@@ -62,7 +68,7 @@ def predict_files(model: TrainedModel, paths: Sequence[str | Path]) -> list[Pred
     files = [
         file
         for path in paths
-        for file in (filter(is_picture, files_under(path)) if Path(path).is_dir() else [str(path)])
+        for file in (filter(is_picture, files_under(path)) if os.path.isdir(path) else [str(path)])
     ]
     if not files:
         raise InputError("No images", f"There are none in {', '.join(map(str, paths))}.")
@@ -73,8 +79,8 @@ def predict_files(model: TrainedModel, paths: Sequence[str | Path]) -> list[Pred
         for file in files[start : start + CHUNK_ROWS]:
             try:
                 images.append(model.preprocess([file]))
-            except DECODING_ERRORS as error:
-                faults.append(f"- {file}: {error}")
+            except UnreadablePictureError as error:
+                faults.append(printable(f"- {file}: {error.message}"))
         if not faults:
             with torch.no_grad():
                 probabilities += model(torch.cat(images)).softmax(dim=1).tolist()

@@ -7,6 +7,8 @@ _UNPRINTABLE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a name cannot drive the terminal or break a line."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(char)[1:-1] if unicodedata.category(char) in _UNPRINTABLE_CATEGORIES else char
         for char in text

@@ -49,7 +49,7 @@ def _is_official(official: Any, folder: Path) -> bool:
 
 
 def _cached_folder(official: Any, path: Path | None, progress: Progress) -> Path:
-    archive = (path or cache_folder()) / official.filename
+    archive = (path or cache_folder() / "downloads" / official.base_folder) / official.filename
     if path and not check_integrity(archive, official.tgz_md5):
         raise InputError(
             f"No {official.__name__} in {path}",

@@ -1,5 +1,8 @@
 """Fetching an archive with progress, a timeout, cancelling and a checksum."""
 
+import logging
+import threading
+from concurrent.futures import CancelledError, Future, wait
 from pathlib import Path
 
 import pooch
@@ -9,40 +12,59 @@ from birt_engine.errors import InputError
 
 TIMEOUT_SECONDS = 15.0
 _CHUNK_BYTES = 2**15
+_REPORT_SECONDS = 0.1
 
 
-class _ProgressBar:
+class _Transfer:
     """The part of tqdm's interface that pooch calls."""
 
-    def __init__(self, activity: str, progress: Progress) -> None:
-        self.total = 0
-        self._done = 0
-        self._activity = activity
-        self._progress = progress
+    def __init__(self) -> None:
+        self.total = self.done = 0
+        self.abandoned = False
 
     def update(self, count: int) -> None:
-        self._done += count
-        self._progress(self._activity, min(self._done, self.total or self._done), self.total)
+        if self.abandoned:
+            raise CancelledError
+        self.done = min(self.done + count, self.total or self.done + count)
 
     def reset(self) -> None:
-        self._done = 0
+        """The count stands."""
 
     def close(self) -> None:
         """Nothing is held open."""
 
 
 def download(url: str, md5: str, target: Path, progress: Progress) -> None:
-    """`target` appears only once it is whole and its checksum holds."""
-    bar = _ProgressBar(f"Downloading {target.name}", progress)
-    bar.update(0)
+    """`target` appears only once it is whole and its checksum holds. Its folder is its own."""
+    for left_by_a_kill in target.parent.glob("tmp*"):
+        left_by_a_kill.unlink(missing_ok=True)
+    pooch.get_logger().setLevel(logging.ERROR)  # it would print, under the app's screen too
     store = pooch.Pooch(target.parent, "", {target.name: f"md5:{md5}"}, {target.name: url})
+    transfer = _Transfer()
+    fetched: Future[str] = Future()
+
+    def fetch() -> None:
+        downloader = pooch.HTTPDownloader(transfer, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
+        try:
+            fetched.set_result(store.fetch(target.name, downloader=downloader))
+        except Exception as error:
+            fetched.set_exception(error)
+
+    activity = f"Downloading {target.name}"
+    progress(activity, 0, 0)
+    # In a thread that can be left behind, so that a stop does not wait for a silent server.
+    threading.Thread(target=fetch, name="download", daemon=True).start()
     try:
-        store.fetch(
-            target.name,
-            downloader=pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS),
-        )
+        while not fetched.done():
+            wait([fetched], _REPORT_SECONDS)
+            progress(activity, transfer.done, transfer.total)
+    finally:
+        transfer.abandoned = True
+    try:
+        fetched.result()
     except (OSError, ValueError) as error:  # requests' errors are OSErrors
         raise InputError(
             f"Cannot download {url}",
             f"{error}\nTry again, or fetch it another way and set data.path to its folder.",
         ) from error
+    progress(activity, transfer.done, transfer.total)

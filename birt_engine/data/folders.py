@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from birt_engine.data.layout import class_faults, scan_layout, unusable_images
-from birt_engine.data.pictures import DECODING_ERRORS, read_picture
+from birt_engine.data.pictures import UnreadablePictureError, read_picture
 from birt_engine.data.source import (
     LabelledImages,
     Pixels,
@@ -42,6 +42,8 @@ def load_folders(root: Path, side: int, progress: Progress) -> Source:
     notes = []
     if skipped := layout.skipped:
         notes.append(f"Skipped {len(skipped)} file(s) of no image format, such as {skipped[0]!r}.")
+    if unused := layout.unused:
+        notes.append(f"Left out {len(unused)} folder(s) or loose image(s), such as {unused[0]!r}.")
     return Source(names, train, test[0] if test else None, notes)
 
 
@@ -80,8 +82,8 @@ def _decode(files: Sequence[str], side: int, progress: Progress) -> tuple[Pixels
         for index, path in enumerate(files[start : start + _FILES_PER_REPORT], start):
             try:
                 pixels[index] = read_picture(path, side)
-            except DECODING_ERRORS as error:
-                faults.append(f"{path} cannot be read: {error}")
+            except UnreadablePictureError as error:
+                faults.append(f"{path} cannot be read: {error.message}")
         return faults
 
     faults: list[str] = []

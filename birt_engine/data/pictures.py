@@ -3,27 +3,47 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from birt_engine.data.layout import picture_formats
 from birt_engine.data.source import Pixels, check_room
+from birt_engine.errors import InputError
 
 THUMBNAIL_SIDE = 32
-# What Pillow raises for a file that it cannot decode.
-DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+
+
+class UnreadablePictureError(InputError):
+    """One image file that cannot be decoded."""
 
 
 def read_picture(path: str | Path, side: int, channels: int = 3) -> Pixels:
     """(channels, side, side). A picture that is not square is squeezed, as in the study."""
+    try:
+        return _to_pixels(_as_viewed(path, side).convert("L" if channels == 1 else "RGB"), side)
+    except MemoryError:
+        raise
+    except Exception as error:  # a decoder can raise nearly anything on a damaged file
+        raise UnreadablePictureError(f"Cannot read {path}", _reason(error)) from error
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "it is empty, damaged or not an image"
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _as_viewed(path: str | Path, side: int) -> Image.Image:
     with Image.open(path, formats=sorted(set(picture_formats().values()))) as opened:
         opened.draft(None, (4 * side, 4 * side))  # a large JPEG decodes far faster at a fraction
         image = ImageOps.exif_transpose(opened)
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey, not scale it
+        grey = np.nan_to_num(np.asarray(image))
+        white_level = 65535 if image.mode != "F" else 1 if grey.max() <= 1 else max(grey.max(), 255)
+        image = Image.fromarray(((grey / white_level).clip(0, 1) * 255).round().astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return _to_pixels(image.convert("L" if channels == 1 else "RGB"), side)
+    return image
 
 
 def resize_all(pixels: Pixels, side: int) -> Pixels:

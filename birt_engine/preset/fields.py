@@ -10,6 +10,7 @@ import tomlkit
 
 from birt_engine.preset.schema import Preset
 
+_DEEPEST_TABLE = 8  # no key lies so deep, and a file's tables could exhaust the stack
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _KINDS = {
     "boolean": "true or false",
@@ -95,8 +96,9 @@ def preset_fields() -> dict[str, PresetField]:
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as dotted keys."""
     flat: dict[str, Any] = {}
+    may_descend = prefix.count(".") < _DEEPEST_TABLE
     for name, value in tables.items():
-        if isinstance(value, Mapping) and prefix + name not in preset_fields():
+        if may_descend and isinstance(value, Mapping) and prefix + name not in preset_fields():
             flat |= flatten(value, f"{prefix}{name}.")
         else:
             flat[prefix + name] = value

@@ -1,5 +1,6 @@
 """The built-in and the user's presets, and finding one by path or name."""
 
+import os
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
@@ -29,13 +30,12 @@ def list_presets() -> list[PresetFile]:
 
 
 def find_preset(path_or_name: str | Path) -> Path:
-    path = Path(path_or_name)
-    path = path.expanduser() if path.parts[:1] == ("~",) else path
-    if path.is_file():
+    path = Path(os.path.expanduser(path_or_name))
+    if os.path.isfile(path):
         return path
     presets = {preset.name: preset.path for preset in reversed(list_presets())}
     if (name := str(path_or_name)) in presets:
         return presets[name]
-    nearest = get_close_matches(path.stem, presets, n=1)
+    nearest = get_close_matches(path.stem.lower(), presets, n=1)
     hint = f"Did you mean {nearest[0]}?" if nearest else "`birt-tui presets list` shows the names."
     raise InputError(f"No preset {name}", f"It is neither a file nor a preset's name. {hint}")

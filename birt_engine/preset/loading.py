@@ -15,9 +15,10 @@ from birt_engine.preset.conflicts import find_conflicts
 from birt_engine.preset.fields import flatten, nest, preset_fields
 from birt_engine.preset.library import find_preset
 from birt_engine.preset.schema import CONFLICTS_CHECKED_BY_CALLER, Preset
-from birt_engine.text import format_bytes
+from birt_engine.text import format_bytes, printable
 
 MAX_FILE_BYTES = 1_000_000
+_MOST_UNKNOWN_KEYS = 50  # any more, and the file is some other program's
 
 
 def load_preset(path_or_name: str | Path, overrides: Mapping[str, Any] | None = None) -> Preset:
@@ -65,14 +66,16 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             message = "Write it as KEY=VALUE, such as training.epochs=2."
             raise InputError(f"Cannot read the setting {assignment}", message)
         field = preset_fields().get(key := key.strip())
-        overrides[key] = field.read(text) if field else text
+        # An empty value, as from an unset shell variable, must not pass for the default.
+        overrides[key] = field.read(text) if field and (text.strip() or field.optional) else text
     return overrides
 
 
 def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
     """Validate dotted settings. `source` names them in the PresetError."""
     fields = preset_fields()
-    problems = [_unknown_key(key) for key in settings if key not in fields]
+    unknown = [key for key in settings if key not in fields]
+    problems = list(map(_unknown_key, unknown[:_MOST_UNKNOWN_KEYS]))
     usable = {key: value for key, value in settings.items() if key in fields}
     try:
         preset = _validate(usable)
@@ -96,7 +99,7 @@ def _validate(settings: Mapping[str, Any]) -> Preset:
 
 
 def _unknown_key(key: str) -> Problem:
-    fields = preset_fields()
+    fields, key = preset_fields(), printable(key[:200])
     name = key.rpartition(".")[2]
     nearest = (
         [known for known in fields if known.startswith(f"{key}.")]

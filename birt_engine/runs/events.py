@@ -7,7 +7,7 @@ of learning.
 from time import time as now
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 Status = Literal[
     "queued", "running", "paused", "finished", "stopped", "interrupted", "diverged", "failed"
@@ -20,7 +20,15 @@ EvaluationSplit = Literal["test", "validation"]
 GATES = ("label", "representation", "attention", "supervision", "consolidation")
 
 
+# A message may quote a file name that is not UTF-8, which JSON cannot hold.
+Message = Annotated[
+    str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())
+]
+
+
 class BaseEvent(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     time: float = Field(default_factory=now)
 
 
@@ -112,13 +120,13 @@ class WeightsSaved(BaseEvent):
 class Noted(BaseEvent):
     kind: Literal["note"] = "note"
     level: Literal["info", "warning"] = "info"
-    text: str
+    text: Message
 
 
 class StatusChanged(BaseEvent):
     kind: Literal["status"] = "status"
     status: Status
-    cause: str | None = None
+    cause: Message | None = None
 
 
 Event = (
@@ -133,4 +141,6 @@ Event = (
     | Noted
     | StatusChanged
 )
-EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+EVENT: TypeAdapter[Event] = TypeAdapter(
+    Annotated[Event, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
+)

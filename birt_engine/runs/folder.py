@@ -11,7 +11,6 @@ from pydantic import BaseModel, ValidationError
 from birt_engine.errors import InputError
 from birt_engine.files import replace_text
 from birt_engine.paths import runs_folder
-from birt_engine.preset.fields import to_toml
 from birt_engine.preset.schema import Preset
 from birt_engine.runs.events import Status
 from birt_engine.runs.history import RunHistory
@@ -20,6 +19,7 @@ from birt_engine.runs.log import LogReader
 from birt_engine.runs.summary import FORMAT_VERSION, Results, RunRecord, RunSummary, collect_results
 
 RECORD_FILE = "run.json"
+PRESET_FILE = "preset.toml"
 LIVE_STATUSES = ("running", "paused")
 _ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
 
@@ -40,6 +40,8 @@ class Run:
         cls, preset: Preset, *, sweep: str | None = None, sweep_variant: str | None = None
     ) -> Self:
         """Make a queued run."""
+        from birt_engine.preset.fields import to_toml  # slow to import, and readers never need it
+
         record = RunRecord(
             id="".join(secrets.choice(_ID_ALPHABET) for _ in range(8)),
             name=preset.name,
@@ -52,7 +54,7 @@ class Run:
         unfinished = path.with_name(f".{record.id}")
         try:
             unfinished.mkdir(parents=True)
-            (unfinished / "preset.toml").write_text(to_toml(preset), encoding="utf-8")
+            (unfinished / PRESET_FILE).write_text(to_toml(preset), encoding="utf-8")
             (unfinished / "events.jsonl").touch()
             replace_text(unfinished / RECORD_FILE, record.model_dump_json(indent=2))
             unfinished.rename(path)
@@ -65,6 +67,11 @@ class Run:
     @property
     def id(self) -> str:
         return self.record.id
+
+    @property
+    def reference(self) -> str:
+        """What finds this run again: its id, or its folder when that lies elsewhere."""
+        return self.id if self.path == runs_folder() / self.id else str(self.path)
 
     @property
     def preset(self) -> Preset:
@@ -123,14 +130,29 @@ class Run:
     def rename(self, name: str) -> None:
         if not 1 <= len(name.strip()) <= 200:
             raise InputError("Cannot rename the run", "A name takes 1 to 200 characters.")
-        record = self.record.model_copy(update={"name": name.strip()})
+        self._update_record(name=name.strip())
+
+    def relocate_data(self, folder: str | Path) -> None:
+        """Say where the images are now. Resuming still checks that they are the same."""
+        from birt_engine.preset.fields import settings_of, to_toml
+        from birt_engine.preset.loading import anchor_path, build_preset
+
+        moved = anchor_path({"data.path": folder}, Path.cwd())
+        preset = build_preset(settings_of(self.preset) | moved, f"of run {self.id}")
+        with claim(self.path):
+            self._update_record(preset=preset)
+            replace_text(self.path / PRESET_FILE, to_toml(preset))
+
+    def _update_record(self, **changes: object) -> None:
+        record = _read_record(self.path).model_copy(update=changes)
         replace_text(self.path / RECORD_FILE, record.model_dump_json(indent=2))
         self.record = record
 
     def delete(self) -> None:
         with claim(self.path):
             (self.path / RECORD_FILE).unlink()
-        shutil.rmtree(self.path)
+        shutil.rmtree(self.path.resolve())
+        self.path.unlink(missing_ok=True)  # it may have been a link to the folder
 
 
 class RunFollower:
@@ -161,11 +183,21 @@ def _read_record(folder: Path) -> RunRecord:
         text = (folder / RECORD_FILE).read_bytes()
         if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
             message = f"It has format {version}, and this birt-tui reads up to {FORMAT_VERSION}"
-            raise InputError(f"Run {folder.name} is too new", f"{message}: upgrade birt-tui.")
+            raise _too_new(folder, message)
         return RunRecord.model_validate_json(text)
     except OSError as error:
-        raise InputError(f"Damaged run {folder}", f"{RECORD_FILE}: {error.strerror}.") from error
+        raise _damaged(folder, f"{RECORD_FILE}: {error.strerror}") from error
     except ValidationError as error:
         first = error.errors()[0]
         place = " ".join([RECORD_FILE, *map(str, first["loc"])])
-        raise InputError(f"Damaged run {folder}", f"{place}: {first['msg']}.") from error
+        if first["type"] == "extra_forbidden":
+            raise _too_new(folder, f"This birt-tui does not know {place}") from error
+        raise _damaged(folder, f"{place}: {first['msg']}") from error
+
+
+def _too_new(folder: Path, reason: str) -> InputError:
+    return InputError(f"Run {folder.name} is too new", f"{reason}: upgrade birt-tui.")
+
+
+def _damaged(folder: Path, reason: str) -> InputError:
+    return InputError(f"Damaged run {folder}", f"{reason}. Restore the file, or remove the folder.")

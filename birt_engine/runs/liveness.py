@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from birt_engine.errors import InputError
 from birt_engine.files import replace_text
@@ -26,6 +25,8 @@ LOCK_FILE = "lock"
 class Writer(BaseModel):
     """The process that holds a run. The heartbeat is this file's modification time."""
 
+    model_config = ConfigDict(defer_build=True)
+
     host: str
     pid: int
     started: float  # tells the process from a later one with the same id
@@ -34,18 +35,20 @@ class Writer(BaseModel):
         """Known at once on its own host. Elsewhere only the heartbeat's age tells."""
         if self.host != socket.gethostname():
             return False
+        import psutil  # slow to import, and only live runs need it
+
         try:
             process = psutil.Process(self.pid)
             is_another = abs(process.create_time() - self.started) > BEAT_SECONDS
             return is_another or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.Error:
+        except (psutil.Error, ValueError):
             return True
 
 
 def live_writer(folder: Path) -> Writer | None:
     heartbeat = folder / HEARTBEAT_FILE
     try:
-        age = time.time() - heartbeat.stat().st_mtime
+        age = abs(time.time() - heartbeat.stat().st_mtime)
         writer = Writer.model_validate_json(heartbeat.read_bytes())
     except (OSError, ValidationError):
         return None
@@ -80,6 +83,8 @@ def claim(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _beating(heartbeat: Path) -> Iterator[None]:
+    import psutil
+
     started = psutil.Process().create_time()
     writer = Writer(host=socket.gethostname(), pid=os.getpid(), started=started)
     with suppress(OSError):  # a full disk must not prevent deleting a run

@@ -60,13 +60,23 @@ class LogReader:
                 start = 0 if rewound else self._offset
                 file.seek(start)
                 *lines, _torn = file.read().split(b"\n")
-            events = [EVENT.validate_json(line) for line in lines]
         except OSError as error:
             raise InputError(f"Cannot read {self._path}", f"{error.strerror}.") from error
-        except ValidationError as error:
-            message = f"A line is not an event ({error.errors()[0]['msg']})."
-            raise InputError(f"Damaged event log {self._path}", message) from error
+        events = self._parse(lines, start)
         self._offset = start + sum(map(len, lines)) + len(lines)
         if lines or rewound:
             self._last_line = lines[-1] + b"\n" if lines else b""
         return NewEvents(events, rewound)
+
+    def _parse(self, lines: list[bytes], start: int) -> list[Event]:
+        events: list[Event] = []
+        try:
+            events.extend(map(EVENT.validate_json, lines))
+        except ValidationError as error:
+            number = self._path.read_bytes().count(b"\n", 0, start) + len(events) + 1
+            raise InputError(
+                f"Damaged event log {self._path}",
+                f"Line {number} is not an event. If a later birt-tui wrote it, upgrade. Otherwise "
+                "remove that line and all after it, and the run resumes from a checkpoint.",
+            ) from error
+        return events

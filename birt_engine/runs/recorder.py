@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from birt_engine.files import replace_text
 from birt_engine.runs import events as ev
@@ -21,8 +21,8 @@ class Recorder:
 
     def __init__(self, run: Run, sink: EventSink | None = None) -> None:
         self.run = run
-        self.log = LogWriter(run.events_path)
         self.history = RunHistory(LogReader(run.events_path).read().events)
+        self.log = LogWriter(run.events_path)
         self._sink = sink
         self._summary_due = 0.0
 
@@ -51,11 +51,25 @@ class Recorder:
     def end(self, status: ev.Status, cause: str | None = None) -> RunSummary:
         """The caller learns how the run ended even when the disk takes no more."""
         event = ev.StatusChanged(status=status, cause=cause)
+        with suppress(OSError):
+            self._log_ending(event)
+        return self._announce_ending(event)
+
+    def finish(self) -> RunSummary:
+        """The checkpoints go next, so this ending counts only once it is on the disk."""
+        event = ev.StatusChanged(status="finished")
+        self._log_ending(event)
+        return self._announce_ending(event)
+
+    def _log_ending(self, event: ev.StatusChanged) -> None:
+        # This frees room on a full disk, and a kill cannot leave a summary that the log belies.
+        self.run.summary_path.unlink(missing_ok=True)
+        self.log.append(event)
+        self.log.sync()
+
+    def _announce_ending(self, event: ev.StatusChanged) -> RunSummary:
         self.history.apply(event)
         with suppress(OSError):
-            self.log.append(event)
-        with suppress(OSError):
-            self.run.summary_path.unlink(missing_ok=True)  # frees room, and is never left stale
             self.write_summary()
         if self._sink:
             self._sink(event)
@@ -74,7 +88,5 @@ class Recorder:
 
 def set_status(run: Run, status: ev.Status, cause: str | None = None) -> None:
     """Mark a run that nobody is training, as when it joins or leaves a queue."""
-    with claim(run.path):
-        recorder = Recorder(run)
+    with claim(run.path), closing(Recorder(run)) as recorder:
         recorder.end(status, cause)
-        recorder.close()

@@ -1,5 +1,7 @@
 """All the user's runs: listing them, and finding one."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,14 @@ class Listing(NamedTuple):
 
 def _run_folders() -> list[Path]:
     return [path for path in runs_folder().glob("[!.]*") if path.is_dir()]
+
+
+def _readable_runs() -> list[Run]:
+    runs = []
+    for folder in _run_folders():
+        with suppress(InputError):
+            runs.append(Run(folder))
+    return runs
 
 
 def scan_runs() -> Listing:
@@ -40,13 +50,15 @@ def open_run(reference: str | Path) -> Run:
     """Find a run by its id, a unique prefix of that, its folder, or `latest`."""
     name = str(reference)
     if name == "latest":
-        if runs := scan_runs().runs:
-            return runs[0][0]
+        if runs := _readable_runs():
+            return max(runs, key=lambda run: run.record.created)
         raise InputError("No runs yet", "Start one with `birt-tui run digits`.")
-    if name and (Path(reference) / RECORD_FILE).is_file():
-        return Run(Path(reference).resolve())
+    if name and os.path.isfile(os.path.join(path := os.path.expanduser(name), RECORD_FILE)):
+        return Run(Path(os.path.abspath(path)))
     matches = [folder for folder in _run_folders() if name and folder.name.startswith(name)]
     matches = [folder for folder in matches if folder.name == name] or matches
+    if name and not matches:  # its folder may have been renamed
+        matches = [run.path for run in _readable_runs() if run.id.startswith(name)]
     if not matches:
         message = "It is neither a run's id nor its folder. `birt-tui runs list` shows the ids."
         raise InputError(f"No run {name}", message)

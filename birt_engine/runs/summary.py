@@ -1,9 +1,8 @@
 """What identifies a run, and its results in brief: the JSON that scripts read."""
 
-from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from birt_engine.preset.schema import Preset
 from birt_engine.runs.events import EvaluationSplit, Status
@@ -14,12 +13,12 @@ FORMAT_VERSION = 1
 
 
 class RunRecord(BaseModel):
-    """What is fixed when a run is made. Only `name` changes later, by renaming."""
+    """What is fixed when a run is made. Only `name` and the preset's `data.path` change later."""
 
     format_version: int = FORMAT_VERSION
-    id: str
+    id: str = Field(pattern=r"^[\w-]+$")  # it names files, even in a run from someone else
     name: str
-    created: datetime
+    created: AwareDatetime
     sweep: str | None = None
     sweep_variant: str | None = None
     preset: Preset
@@ -63,6 +62,8 @@ class Results(BaseModel):
 
 class RunSummary(Results, RunRecord):
     """A run's record and its results."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
 def headline_variant(preset: Preset) -> Variant:
