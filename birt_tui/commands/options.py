@@ -2,11 +2,14 @@
 
 import re
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from birt_engine import InputError
+
+if TYPE_CHECKING:
+    from birt_engine import Preset
 
 PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A preset's path or name.")]
 RunArgument = Annotated[
@@ -17,6 +20,12 @@ SetOption = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a preset key. May be repeated."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def read_preset(path_or_name: str, assignments: list[str] | None) -> "Preset":
+    from birt_engine.preset.loading import load_preset, parse_assignments
+
+    return load_preset(path_or_name, parse_assignments(assignments or []))
 
 
 def parse_duration(text: str) -> float:

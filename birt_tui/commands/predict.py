@@ -9,7 +9,6 @@ import typer
 import birt_engine
 from birt_tui.commands.options import JsonOption, RunArgument
 from birt_tui.console.output import show, show_json
-from birt_tui.console.tables import table
 
 
 def predict(
@@ -28,6 +27,8 @@ def predict(
             ]
         )
         return
+    from birt_tui.console.tables import table
+
     rows = []
     for path, probabilities in predictions:
         best, *others = (f"{name} {p:.1%}" for name, p in islice(probabilities.items(), top))

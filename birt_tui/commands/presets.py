@@ -1,19 +1,14 @@
 """`birt-tui presets`."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from pathlib import Path
 
 import typer
 
-from birt_engine import InputError, load_preset
-from birt_engine.paths import presets_folder
-from birt_engine.preset.fields import format_value, preset_fields, to_toml
-from birt_engine.preset.library import PresetFile, list_presets
-from birt_engine.preset.loading import parse_assignments
+import birt_engine
+from birt_engine import InputError
 from birt_engine.text import format_bytes
-from birt_tui.commands.options import JsonOption, PresetArgument, SetOption
-from birt_tui.console.output import plain, show, show_json
-from birt_tui.console.tables import facts, table
+from birt_tui.commands.options import JsonOption, PresetArgument, SetOption, read_preset
+from birt_tui.console.output import plain, show, show_json, show_text
 
 commands = typer.Typer(help="List, print and check presets.", no_args_is_help=True)
 
@@ -21,16 +16,23 @@ commands = typer.Typer(help="List, print and check presets.", no_args_is_help=Tr
 @commands.command("list")
 def list_all() -> None:
     """List the built-in presets and your own."""
-    rows = [[f.name, "built-in" if f.built_in else "yours", *_outline(f)] for f in list_presets()]
+    from birt_engine.paths import presets_folder
+    from birt_engine.preset.library import list_presets
+    from birt_tui.console.tables import table
+
+    rows = [
+        [file.name, "built-in" if file.built_in else "yours", *_outline(file.path)]
+        for file in list_presets()
+    ]
     show(
         table(["Name", "From", "Method", "Data", "Tasks", "Epochs"], rows, text_columns=4),
         plain(f"Your own go in {presets_folder()}"),
     )
 
 
-def _outline(file: PresetFile) -> list[object]:
+def _outline(path: Path) -> list[object]:
     try:
-        preset = load_preset(file.path)
+        preset = birt_engine.load_preset(path)
     except InputError:
         return ["(invalid)"]
     tasks = preset.data.tasks
@@ -43,19 +45,22 @@ def show_one(
     preset: PresetArgument, assignments: SetOption = None, as_json: JsonOption = False
 ) -> None:
     """Print a preset as TOML, with every default filled in."""
-    loaded = load_preset(preset, parse_assignments(assignments or []))
+    from birt_engine.preset.fields import to_toml
+
+    loaded = read_preset(preset, assignments)
     if as_json:
         show_json(loaded)
     else:
-        print(to_toml(loaded), end="", flush=True)
+        show_text(to_toml(loaded))
 
 
 @commands.command()
 def check(preset: PresetArgument, assignments: SetOption = None) -> None:
     """Validate a preset, and say what it implies."""
     from birt_engine.plan import check_fit_on_host, plan_run
+    from birt_tui.console.tables import facts, table
 
-    plan = plan_run(load_preset(preset, parse_assignments(assignments or [])))
+    plan = plan_run(read_preset(preset, assignments))
     check_fit_on_host(plan)
     sizes = ", ".join(str(len(task)) for task in plan.tasks)
     evaluation = f"{sum(plan.evaluation_counts):,} for {plan.preset.evaluated_on}"
@@ -84,17 +89,6 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
 @commands.command()
 def reference() -> None:
     """Print every preset key with its meaning, as Markdown."""
-    print("\n".join(_reference_lines()), flush=True)
+    from birt_tui.console.reference import reference_lines
 
-
-def _reference_lines() -> Iterator[str]:
-    yield "# Preset reference\n"
-    yield "`birt-tui presets reference` prints this page from the schema. [Presets](presets.md) says"
-    yield "how to write one. Names in brackets are the paper's symbols and the study's settings."
-    for section, grouped in groupby(preset_fields().values(), key=lambda field: field.section):
-        fields = list(grouped)
-        yield f"\n## {section or 'Top level'}\n\n{fields[0].section_description}\n"
-        yield "| Key | Default | Allowed | Meaning |\n|---|---|---|---|"
-        for field in fields:
-            default = "unset" if field.optional else f"`{format_value(field.default)}`"
-            yield f"| `{field.key}` | {default} | {field.allowed} | {field.description} |"
+    show_text("\n".join(reference_lines()) + "\n")

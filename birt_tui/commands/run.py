@@ -1,14 +1,13 @@
 """`birt-tui run` and `birt-tui resume`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
 import typer
 
 import birt_engine
-from birt_engine import Control, RunSummary
-from birt_engine.preset.loading import parse_assignments
+from birt_engine import Control
+from birt_tui import LAUNCHED
 from birt_tui.commands.options import (
     JsonOption,
     PresetArgument,
@@ -16,11 +15,8 @@ from birt_tui.commands.options import (
     SetOption,
     has_terminal,
     parse_duration,
+    read_preset,
 )
-from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json
-from birt_tui.console.progress import showing_progress
-from birt_tui.console.tables import summary_report
-from birt_tui.signals import stopping_on_signals
 
 HeadlessOption = Annotated[
     bool,
@@ -36,6 +32,10 @@ MaxTimeOption = Annotated[
 ]
 
 
+def _control(max_time: str | None) -> Control:
+    return Control(None if max_time is None else parse_duration(max_time), since=LAUNCHED)
+
+
 def run(
     preset: PresetArgument,
     assignments: SetOption = None,
@@ -44,10 +44,13 @@ def run(
     max_time: MaxTimeOption = None,
 ) -> None:
     """Train a preset."""
-    control = Control(parse_duration(max_time) if max_time else None)
-    loaded = birt_engine.load_preset(preset, parse_assignments(assignments or []))
+    control, loaded = _control(max_time), read_preset(preset, assignments)
     if headless or as_json or not has_terminal():
-        raise typer.Exit(_train_headless(partial(birt_engine.train, loaded), control, as_json))
+        from birt_engine.api import train_new
+        from birt_engine.runs.folder import Run
+        from birt_tui.console.headless import train_headless
+
+        raise typer.Exit(train_headless(partial(Run.create, loaded), train_new, control, as_json))
     from birt_tui.app import launch
 
     raise typer.Exit(launch(start=loaded, control=control))
@@ -61,29 +64,19 @@ def resume(
     device: Annotated[
         str | None, typer.Option(metavar="auto|cuda|mps|cpu", help="Instead of runtime.device.")
     ] = None,
+    data_path: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Where the images are now, if they moved.")
+    ] = None,
 ) -> None:
     """Carry a run on from its last checkpoint."""
-    control = Control(parse_duration(max_time) if max_time else None)
-    opened = birt_engine.open_run(run)
+    control, opened = _control(max_time), birt_engine.open_run(run)
+    if data_path is not None:
+        opened.relocate_data(data_path)
     if headless or as_json or not has_terminal():
-        work = partial(birt_engine.resume, opened, device=device)
-        raise typer.Exit(_train_headless(work, control, as_json))
+        from birt_tui.console.headless import train_headless
+
+        work = partial(birt_engine.resume, device=device)
+        raise typer.Exit(train_headless(lambda: opened, work, control, as_json))
     from birt_tui.app import launch
 
     raise typer.Exit(launch(start=opened, control=control, device=device))
-
-
-def _train_headless(work: Callable[..., RunSummary], control: Control, as_json: bool) -> int:
-    with stopping_on_signals(control.stop) as signals, showing_progress() as sink:
-        summary = work(on_event=sink, control=control)
-    try:
-        if as_json:
-            show_json(summary)
-        else:
-            show(*summary_report(summary))
-    except OSError:
-        if not signals:  # after SIGHUP there may be no terminal to print on
-            raise
-    if signals and summary.status == "stopped":
-        return AFTER_SIGNAL + signals[0]
-    return FAILED_RUN if summary.status in ("failed", "diverged") else 0

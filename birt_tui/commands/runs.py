@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from birt_engine import InputError, open_run
-from birt_engine.runs.store import scan_runs
+import birt_engine
+from birt_engine import InputError
 from birt_engine.text import printable
 from birt_tui.commands.options import JsonOption, RunArgument, has_terminal, require_terminal
-from birt_tui.console.output import plain, show, show_error, show_json
-from birt_tui.console.tables import facts, runs_table, summary_report
+from birt_tui.console.output import show, show_error, show_json, show_text
 
 commands = typer.Typer(help="Look at saved runs, and manage them.", no_args_is_help=True)
 
@@ -17,6 +16,8 @@ commands = typer.Typer(help="Look at saved runs, and manage them.", no_args_is_h
 @commands.command("list")
 def list_all(as_json: JsonOption = False) -> None:
     """List all runs, newest first."""
+    from birt_engine.runs.store import scan_runs
+
     listing = scan_runs()
     for error in listing.unreadable:
         show_error(error, label="Skipped")
@@ -24,25 +25,29 @@ def list_all(as_json: JsonOption = False) -> None:
     if as_json:
         show_json(summaries)
     elif summaries:
-        show(runs_table(summaries))
+        from birt_tui.console.listing import RunsListing
+
+        show(RunsListing(summaries))
     else:
-        show(plain("No runs yet. Start one with `birt-tui run digits`."))
+        show_text("No runs yet. Start one with `birt-tui run digits`.\n")
 
 
 @commands.command("show")
 def show_one(run: RunArgument, as_json: JsonOption = False) -> None:
     """Print a run's metrics, accuracy matrix, buffer and noise counts."""
-    opened = open_run(run)
+    opened = birt_engine.open_run(run)
     if as_json:
         show_json(opened.summary())
     else:
-        show(*summary_report(opened.summary()), facts([("Folder", opened.path)]))
+        from birt_tui.console.tables import facts, summary_report
+
+        show(*summary_report(opened.summary(), opened.reference), facts([("Folder", opened.path)]))
 
 
 @commands.command()
 def watch(run: RunArgument) -> None:
     """Open a run in the app, and follow it while another process trains it."""
-    opened = open_run(run)
+    opened = birt_engine.open_run(run)
     require_terminal(f"Use `birt-tui runs show {opened.id}`.")
     from birt_tui.app import launch
 
@@ -55,7 +60,7 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Delete a run's folder, with its history and weights."""
-    opened = open_run(run)
+    opened = birt_engine.open_run(run)
     opened.refuse_if_live()
     if not yes:
         if not has_terminal():
@@ -64,4 +69,4 @@ def delete(
             )
         typer.confirm(printable(f"Delete {opened.record.name} ({opened.path})?"), abort=True)
     opened.delete()
-    show(plain(f"Deleted {opened.id}."))
+    show_text(f"Deleted {opened.id}.\n")

@@ -34,12 +34,11 @@ def describe_pace(history: RunHistory) -> str:
     return f"{rate:,.0f} images/s, {format_duration(left)} left"
 
 
-def describe_milestone(event: ev.Event) -> str | None:
+def describe_milestone(event: ev.Event, run_id: str | None = None) -> str | None:
     match event:
         case ev.Started():
-            return (
-                f"On {event.hardware}: {event.device}, {event.precision}, {event.threads} threads"
-            )
+            where = f"{event.hardware}: {event.device}, {event.precision}, {event.threads} threads"
+            return f"Run {run_id} on {where}" if run_id else f"On {where}"
         case ev.Noted():
             return event.text.strip().rpartition("\n")[2]  # a traceback stays in the run's log
         case ev.Evaluated():
@@ -50,13 +49,14 @@ def describe_milestone(event: ev.Event) -> str | None:
 
 
 @contextmanager
-def showing_progress() -> Iterator[EventSink]:
-    with _bar() if sys.stderr.isatty() else _lines() as sink:
+def showing_progress(run_id: str | None = None) -> Iterator[EventSink]:
+    """The run's id is said as training starts, for whoever must resume it after a kill."""
+    with _bar(run_id) if sys.stderr.isatty() else _lines(run_id) as sink:
         yield sink
 
 
 @contextmanager
-def _lines() -> Iterator[EventSink]:
+def _lines(run_id: str | None) -> Iterator[EventSink]:
     history, began, due = RunHistory(), time.time(), 0.0
 
     def show(event: ev.Event) -> None:
@@ -64,7 +64,7 @@ def _lines() -> Iterator[EventSink]:
         history.apply(event)
         if event.time < began:  # a resumed run's past
             return
-        if milestone := describe_milestone(event):
+        if milestone := describe_milestone(event, run_id):
             tell(milestone)
         elif isinstance(event, ev.Stepped | ev.Loading) and time.monotonic() >= due:
             due = time.monotonic() + _PLAIN_LINE_SECONDS
@@ -75,7 +75,7 @@ def _lines() -> Iterator[EventSink]:
 
 
 @contextmanager
-def _bar() -> Iterator[EventSink]:
+def _bar(run_id: str | None) -> Iterator[EventSink]:
     history, began = RunHistory(), time.time()
     progress = Progress(
         TextColumn("{task.description}", markup=False),
@@ -100,7 +100,7 @@ def _bar() -> Iterator[EventSink]:
             else history.progress,
             pace=describe_pace(history),
         )
-        if event.time >= began and (milestone := describe_milestone(event)):
+        if event.time >= began and (milestone := describe_milestone(event, run_id)):
             with suppress(OSError):  # the terminal may have hung up
                 progress.console.print(plain(milestone))
 

@@ -1,5 +1,6 @@
 """Runs as terminal tables."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -10,6 +11,7 @@ from rich.table import Table
 from birt_engine import RunSummary
 from birt_engine.runs.summary import headline_variant
 from birt_engine.text import format_bytes, format_duration, format_percent
+from birt_tui.console.listing import RunsListing
 from birt_tui.console.output import plain
 
 _MATRIX_COLUMNS = 10  # so that a matrix of many tasks fits 80 columns, in pieces
@@ -45,37 +47,13 @@ def facts(rows: Iterable[tuple[str, object]]) -> Table:
     return grid
 
 
-def runs_table(summaries: Sequence[RunSummary]) -> Table:
-    rows = [
-        [
-            summary.id,
-            summary.name,
-            summary.preset.method,
-            summary.status,
-            f"{summary.created.astimezone():%Y-%m-%d %H:%M}",
-            format_duration(summary.seconds),
-            _last_accuracy(summary),
-        ]
-        for summary in summaries
-    ]
-    result = table(["Id", "Name", "Method", "Status", "Made", "Time", "Last"], rows, text_columns=5)
-    result.columns[0].no_wrap = True
-    marks = {"v": "on the validation share", "*": "fine-tuned on images beyond the memory"}
-    notes = [f"{m} {meaning}" for m, meaning in marks.items() if any(m in row[-1] for row in rows)]
-    if notes:
-        result.caption, result.caption_justify = plain("   ".join(notes)), "left"
-    return result
+def runs_table(summaries: Sequence[RunSummary]) -> RenderableType:
+    return RunsListing(summaries)
 
 
-def _last_accuracy(summary: RunSummary) -> str:
-    if summary.last_accuracy is None:
-        return f"({summary.progress:.0%} done)"
-    marks = "v" * (summary.evaluated_on == "validation") + "*" * summary.used_images_beyond_memory
-    return format_percent(summary.last_accuracy) + marks
-
-
-def summary_report(summary: RunSummary) -> Iterator[RenderableType]:
-    yield facts(_overview(summary))
+def summary_report(summary: RunSummary, reference: str | None = None) -> Iterator[RenderableType]:
+    """`reference` finds the run, where its id does not."""
+    yield facts(_overview(summary, reference or summary.id))
     if summary.last_accuracy is not None:
         yield _metrics_table(summary)
     yield from _matrix_tables(summary)
@@ -85,7 +63,7 @@ def summary_report(summary: RunSummary) -> Iterator[RenderableType]:
         yield _noise_table(summary)
 
 
-def _overview(summary: RunSummary) -> Iterator[tuple[str, str]]:
+def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
     preset = summary.preset
     yield "Run", f"{summary.id}  {summary.name}"
     yield "Status", " ".join(filter(None, [summary.status + ".", summary.cause]))
@@ -100,7 +78,7 @@ def _overview(summary: RunSummary) -> Iterator[tuple[str, str]]:
     if preset.finetunes and preset.finetune.carry_forward:
         yield "Note", "Tuned weights carry forward, so figures before fine-tuning owe to it too."
     if summary.status in ("stopped", "interrupted", "failed", "queued"):
-        yield "Next", f"birt-tui resume {summary.id}"
+        yield "Next", f"birt-tui resume {shlex.quote(reference)}"
 
 
 def _metrics_table(summary: RunSummary) -> Table:
