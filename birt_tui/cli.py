@@ -1,7 +1,7 @@
 """The `birt-tui` command."""
 
+import io
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -9,7 +9,7 @@ import typer
 from birt_engine import InputError
 from birt_tui.commands import predict, presets, run, runs, sweep
 from birt_tui.commands.options import require_terminal
-from birt_tui.console.output import BAD_INPUT, show_error
+from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error
 
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
 cli.command()(run.run)
@@ -27,6 +27,8 @@ def open_app(
 ) -> None:
     """Run BiRT: continual learning in vision transformers. With no command, open the app."""
     if show_version:
+        from importlib.metadata import version  # slow to import
+
         print(f"birt-tui {version('birt-tui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
@@ -37,8 +39,13 @@ def open_app(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can spell every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="birt-tui")
     except InputError as error:
         show_error(error)
         sys.exit(BAD_INPUT)
+    except OSError as error:  # such as a full disk, or a folder that is not ours
+        show_error(InputError("The system refused", str(error)))
+        sys.exit(FAILED_RUN)
