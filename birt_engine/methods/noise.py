@@ -11,7 +11,7 @@ def noisy_labels(
     labels: Tensor, classes_seen: int, settings: LabelNoise, rng: np.random.Generator
 ) -> Tensor:
     """A copy in which some rows have a random class, which may be the one they had."""
-    count = max(int(settings.percent * len(labels) / 100), settings.percent > 0)
+    count = max(1, int(settings.percent * len(labels) / 100)) if settings.percent else 0
     rows = torch.from_numpy(rng.permutation(len(labels))[:count])
     return labels.index_put((rows,), torch.from_numpy(rng.integers(classes_seen, size=count)))
 

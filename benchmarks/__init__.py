@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. `make bench` and `make gpu-check` run them."""

@@ -1,0 +1,152 @@
+"""Task 2 of a preset, by the engine or by the baseline, on random pixels of the real shape.
+
+Speed does not depend on what the pixels show, so no data set is needed.
+"""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks import baseline
+from birt_engine import Preset
+from birt_engine.data.stream import ClassedImages
+from birt_engine.methods.birt import Birt
+from birt_engine.models.vit import build_network
+from birt_engine.plan import plan_run
+from birt_engine.training.fit import Fit
+from birt_engine.training.hardware import Hardware
+from birt_engine.training.inference import select_exemplars
+from birt_engine.training.objectives import LearnTask
+from birt_engine.training.step_log import StepLog
+
+Result = TypeVar("Result")
+WARM_UP_STEPS = 2
+
+
+class Measured(NamedTuple):
+    images_per_second: float
+    peak_bytes: int
+    flops_per_image: float
+
+
+def in_new_process(work: Callable[..., Result], *arguments: Any) -> Result:
+    """So that peak memory is the work's own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def seconds_of(work: Callable[[], object], device: torch.device) -> float:
+    def clock() -> float:
+        if device.type != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter()
+
+    began = clock()
+    work()
+    return clock() - began
+
+
+def peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_reserved()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+class SecondTask:
+    """The engine as it stands after task 1, with a full memory."""
+
+    def __init__(self, preset: Preset) -> None:
+        self.preset, plan = preset, plan_run(preset)
+        self.hardware = Hardware.choose(preset.runtime)
+        device, side = self.hardware.device, preset.data.image_size
+        first, self.classes = plan.tasks[:2]
+        counts = plan.train_counts[: self.classes.stop]
+        pixels = torch.randint(256, (sum(counts), plan.channels, side, side), dtype=torch.uint8)
+        self.images = ClassedImages(pixels.to(device), counts)
+        self.network = build_network(preset, plan.channels, len(plan.class_names)).to(device)
+        self.method = Birt(preset, self.network)
+        self.method.end_task()
+        share = self.method.memory.share_after(len(first))
+        with torch.no_grad():
+            stored = [self.method.to_store(self.images.of_class(c)[:share]) for c in first]
+        self.method.memory.add_classes(stored)
+        self.method.begin_task(self.classes)
+        span = self.images.rows(self.classes)
+        self.rows = torch.arange(span.start, span.stop)
+
+    def fit(self, hardware: Hardware | None = None) -> Fit:
+        objective = LearnTask(self.method, self.method.learner(), self.rows, self.images)
+        return Fit(self.preset, hardware or self.hardware, objective, 1, "training")
+
+    def update_memory(self) -> None:
+        share = self.method.memory.share_after(self.classes.stop)
+        with torch.no_grad(), self.hardware.autocast():
+            ranked = [
+                select_exemplars(self.method, self.images.of_class(label), share, lambda: None)
+                for label in self.classes
+            ]
+            self.method.memory.add_classes([self.method.to_store(pixels) for pixels in ranked])
+
+
+def _flops_per_image(step: Callable[[], object], preset: Preset) -> float:
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return counter.get_total_flops() / preset.training.batch_size
+
+
+def run_engine(preset: Preset, steps: int) -> Measured:
+    """Logging the losses counts, and so does capturing graphs."""
+    task, images = SecondTask(preset), []
+    device, fit = task.hardware.device, task.fit()
+    log = StepLog(fit, task.hardware, lambda event: images.append(getattr(event, "images", 0)))
+
+    def take(count: int) -> None:
+        images.clear()
+        for _ in range(count):
+            log.take_step()
+        log.flush()
+
+    with fit.running():
+        take(WARM_UP_STEPS)
+        seconds = seconds_of(lambda: take(steps), device)
+    peak = peak_bytes(device)
+    direct = task.fit(Hardware(device, task.hardware.bf16, graphs=False))
+    with direct.running():
+        return Measured(sum(images) / seconds, peak, _flops_per_image(direct.step, preset))
+
+
+def run_baseline(preset: Preset, steps: int) -> Measured:
+    plan, device = plan_run(preset), Hardware.choose(preset.runtime).device
+    draft = baseline.FirstDraft(preset, plan.channels, len(plan.class_names), device)
+    first, second = plan.tasks[:2]
+    for row in range(preset.memory.size):
+        representation = torch.randn(plan.tokens, preset.model.width, device=device)
+        draft.buffer.append((representation, row % len(first)))
+    side, size = preset.data.image_size, preset.training.batch_size
+    shape = (sum(plan.train_counts[: second.stop]), side, side, plan.channels)
+    pixels = torch.randint(256, shape, dtype=torch.uint8).numpy()
+
+    def take(count: int) -> None:
+        for _ in range(count):
+            rows = torch.randint(len(pixels), (size,)).tolist()
+            draft.step([(pixels[row], second[row % len(second)]) for row in rows], second.stop)
+
+    take(WARM_UP_STEPS)
+    rate = steps * size / seconds_of(lambda: take(steps), device)
+    return Measured(rate, peak_bytes(device), _flops_per_image(lambda: take(1), preset))
+
+
+def matmul_rate(hardware: Hardware) -> float:
+    """The best FLOP/s of a large product, in the engine's precision."""
+    side = 2048 if hardware.device.type == "cpu" else 8192
+    dtype = torch.bfloat16 if hardware.bf16 else torch.float32
+    matrix = torch.randn(side, side, dtype=dtype, device=hardware.device)
+    return 2 * side**3 / min(seconds_of(lambda: matrix @ matrix, hardware.device) for _ in range(6))

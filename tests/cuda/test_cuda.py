@@ -1,0 +1,121 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import birt_engine
+from benchmarks.workloads import SecondTask
+from birt_engine.runs import events as ev
+from tests.engine.stepping import NOISES, assert_matches_oracle, second_task, with_noises
+from tests.support import tiny_preset
+
+pytestmark = pytest.mark.cuda
+
+ON_CUDA = {"runtime.device": "cuda", "training.epochs": 6}
+FP32 = ON_CUDA | {"runtime.precision": "fp32"}
+
+
+@pytest.fixture(autouse=True)
+def exact_convolutions(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+def losses_of(summary):
+    assert summary.status == "finished", summary.cause
+    curves = birt_engine.open_run(summary.id).history().curves
+    return torch.tensor([loss for curve in curves.values() for loss in curve.losses["total"]])
+
+
+def train(overrides, **options):
+    return birt_engine.train(tiny_preset(overrides), **options)
+
+
+def assert_same_course(first, second, tolerance=2e-3):
+    torch.testing.assert_close(losses_of(first), losses_of(second), rtol=tolerance, atol=tolerance)
+    assert first.noise == second.noise
+
+
+class StopAfterPolls(birt_engine.Control):
+    def __init__(self, polls):
+        super().__init__()
+        self.polls = polls
+
+    @property
+    def stop_cause(self):
+        self.polls -= 1
+        return "Stopped by the test." if self.polls < 0 else None
+
+
+@pytest.mark.parametrize("firing", [(), NOISES])
+def test_a_step_matches_the_oracle(firing):
+    assert_matches_oracle(second_task(with_noises(*firing), "cuda"), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"model.dropout": 0.1, "model.attention_dropout": 0.1},
+        {"consolidation.probability": 0.1, "finetune.source": "dataset"},
+        {"method": "naive"},
+        {"method": "er"},
+        {"method": "derpp"},
+    ],
+    ids=str,
+)
+def test_graphs_change_nothing(overrides):
+    direct = train(FP32 | overrides | {"runtime.cuda_graphs": False})
+    assert_same_course(train(FP32 | overrides), direct)
+
+
+def test_cuda_follows_the_cpu():
+    # Attention noise is the one draw that each device makes for itself.
+    settings = FP32 | {"noise.attention.probability": 0.0}
+    assert_same_course(train(settings), train(settings | {"runtime.device": "cpu"}))
+
+
+def test_bf16_is_the_default_and_learns_the_digits():
+    summary = birt_engine.train(birt_engine.load_preset("digits"))
+    started = birt_engine.open_run(summary.id).history().starts[0]
+    assert (started.device, started.precision) == ("cuda", "bf16")
+    assert summary.last_accuracy > 85
+
+
+@pytest.mark.parametrize("graphs", [True, False])
+def test_a_step_never_waits_for_the_device(graphs):
+    fit = SecondTask(
+        tiny_preset(ON_CUDA | {"runtime.cuda_graphs": graphs} | with_noises(*NOISES))
+    ).fit()
+    with fit.running():
+        for _ in range(3 * fit.steps_per_epoch):
+            fit.step()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            outcomes = [fit.step() for _ in range(fit.steps_per_epoch)]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert all(outcome.losses.isfinite().all() for outcome in outcomes)
+
+
+@pytest.mark.parametrize(("first", "then"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_run_resumes_on_any_device(first, then):
+    settings = FP32 | {"noise.attention.probability": 0.0, "runtime.device": first}
+    stopped = train(settings, control=StopAfterPolls(60))
+    assert (stopped.status, len(stopped.accuracy_matrix)) == ("stopped", 1)
+    assert_same_course(birt_engine.resume(stopped.id, device=then), train(settings))
+
+
+def test_pausing_in_a_worker_thread_changes_nothing():
+    control, pauses = birt_engine.Control(), []
+
+    def pause_at_each_phase(event):
+        if isinstance(event, ev.PhaseBegan):
+            control.pause()
+        elif isinstance(event, ev.StatusChanged) and event.status == "paused":
+            pauses.append(event)
+            control.proceed()
+
+    with ThreadPoolExecutor(1) as pool:
+        paused = pool.submit(train, FP32, on_event=pause_at_each_phase, control=control).result()
+    assert len(pauses) == 15
+    assert_same_course(paused, train(FP32))

@@ -1,0 +1,169 @@
+"""Whole runs, watched from inside: what learns when, and on what."""
+
+import copy
+
+import pytest
+import torch
+
+import birt_engine
+from birt_engine.data.stream import load_stream
+from birt_engine.plan import plan_run
+from birt_engine.runs import events as ev
+from birt_engine.runs.history import RunHistory, Variant
+from birt_engine.training import objectives
+from birt_engine.training.hardware import Hardware
+from birt_engine.training.inference import count_outcomes
+from birt_engine.training.trainer import Trainer
+from tests.support import tiny_preset
+
+
+class Watched:
+    """A run, with a copy of its state as each phase began."""
+
+    def __init__(self, overrides=None):
+        self.preset, self.history, self.at = tiny_preset(overrides), RunHistory(), {}
+        self.stream = load_stream(self.preset, lambda *_: None)
+        self.trainer = Trainer(self.preset, self.stream, Hardware.choose(self.preset.runtime), self)
+        self.trainer.run()
+        self.end = self.trainer.method.state_dict()
+
+    def emit(self, event):
+        self.history.apply(event)
+        if isinstance(event, ev.PhaseBegan):
+            self.at[event.task, event.phase] = copy.deepcopy(self.trainer.method.state_dict())
+
+    def ignore(self, *_):
+        pass
+
+    poll = task_ended = show_exemplars = ignore
+
+
+def part(state, name):
+    weights = state["network"].items()
+    return {key.removeprefix(f"{name}."): w for key, w in weights if key.startswith(name)}
+
+
+def unchanged(first, second):
+    return [name for name in first if torch.equal(first[name], second[name])]
+
+
+def same(first, second):
+    return unchanged(first, second) == list(second)
+
+
+@pytest.mark.parametrize("source", ["memory", "dataset"])
+def test_g_learns_in_task_1_and_never_again(source):
+    run = Watched({"finetune.source": source, "finetune.carry_forward": True})
+    learned = part(run.at[0, "herding"], "encoder")
+    assert unchanged(part(run.at[0, "training"], "encoder"), learned) == []
+    assert same(learned, part(run.end, "encoder"))
+
+
+def test_stored_representations_stay_gs_outputs_on_their_classes_images():
+    run = Watched()
+    memory = run.trainer.method.memory
+    for stored, label in zip(
+        memory.columns["representations"], memory.labels.tolist(), strict=True
+    ):
+        encoded = run.trainer.network.encoder(run.stream.train.of_class(label) / 127.5 - 1)
+        assert (encoded - stored).flatten(1).abs().amax(dim=1).min() < 1e-5
+
+
+def test_task_1_is_plain_cross_entropy():
+    run, naive = Watched(), Watched({"method": "naive"})
+    assert list(run.history.curves[0, "training"].losses) == ["total", "current"]
+    assert same(run.at[0, "herding"]["network"], naive.at[0, "evaluating"]["network"])
+    assert all(0 not in by_task for by_task in run.history.firings.values())
+
+
+@pytest.mark.parametrize("carry_forward", [False, True])
+def test_f_s_starts_as_f_w_and_moves_only_by_consolidation(carry_forward):
+    run = Watched({"consolidation.probability": 0.0, "finetune.carry_forward": carry_forward})
+    assert same(part(run.at[1, "training"], "classifier"), run.end["semantic"])
+
+
+def test_consolidation_follows_the_update():
+    run = Watched({"consolidation.probability": 1.0, "consolidation.decay": 0.0})
+    assert same(part(run.end, "classifier"), run.end["semantic"])
+
+
+def test_fine_tuning_a_copy_leaves_training_as_it_would_be_without():
+    tuned, plain = Watched(), Watched({"finetune.epochs": 0})
+    assert same(tuned.end["network"], plain.end["network"])
+    before = Variant("working", finetuned=False)
+    assert tuned.history.metrics(before) == plain.history.metrics(before)
+    assert not same(tuned.end["network"], tuned.trainer.headline_network().state_dict())
+    assert not same(tuned.end["network"], Watched({"finetune.carry_forward": True}).end["network"])
+
+
+def test_fine_tuning_draws_equally_from_the_classes_seen(monkeypatch):
+    draw, counts = objectives.TuneOnImages.draw, {}
+
+    def spy(self, rows, generators):
+        assert len(self.rows.unique()) == len(self.rows)
+        counts[self.method.classes.stop] = self.images.labels[self.rows].bincount().tolist()
+        return draw(self, rows, generators)
+
+    monkeypatch.setattr(objectives.TuneOnImages, "draw", spy)
+    Watched({"finetune.source": "dataset", "finetune.images": 30})
+    assert counts == {4: [7] * 4, 7: [4] * 7, 10: [3] * 10}
+
+
+@pytest.mark.parametrize("method", ["birt", "naive", "er", "derpp"])
+@pytest.mark.parametrize("source", ["memory", "dataset"])
+def test_a_run_does_what_its_plan_says(method, source):
+    run = Watched({"method": method, "finetune.source": source})
+    plan, history = plan_run(run.preset), run.history
+    steps = {"training": plan.training_steps, "fine-tuning": plan.finetune_steps}
+    for phase, expected in steps.items():
+        assert [len(history.curves.get((task, phase), ())) for task in range(3)] == expected
+    assert history.images_done == plan.total_images
+    assert run.trainer.method.memory.stored_bytes == plan.memory_bytes
+    for gate, by_task in history.firings.items():
+        assert sum(firings.chances for firings in by_task.values()) == plan.gates[gate].chances
+
+
+def test_the_logged_firings_are_the_gates_that_fired(monkeypatch):
+    after_step, gates = objectives.LearnTask.after_step, []
+
+    def spy(self, draw):
+        if self.method.classes.stop == 10:
+            gates.append(draw.gates)
+        after_step(self, draw)
+
+    monkeypatch.setattr(objectives.LearnTask, "after_step", spy)
+    for gate, by_task in Watched().history.firings.items():
+        assert by_task[2].steps == [step for step, fired in enumerate(gates) if fired[gate]]
+
+
+def test_outcomes_are_counted_by_task():
+    logits = torch.tensor([[9.0, 0, 0], [0, 1, 9], [1, 0, 9], [9, 0, 0], [0, 0, 9]])
+    counted = count_outcomes(
+        logits, torch.tensor([0, 1, 1, 2, 2]), [range(2), range(2, 3)], "working", False
+    )
+    assert counted.correct == [1, 1]
+    assert counted.correct_within_task == [2, 2]
+    assert counted.confusion == [[1, 2], [1, 1]]
+
+
+@pytest.mark.parametrize("model", ["working", "semantic"])
+def test_the_saved_model_scores_the_headline_figure(model):
+    preset = tiny_preset(
+        {"evaluation.model": model, "training.epochs": 6, "data.test_per_class": None}
+    )
+    summary = birt_engine.train(preset)
+    images = load_stream(preset, lambda *_: None).evaluation
+    predicted = birt_engine.load_model(summary.id)(images.pixels / 127.5 - 1).argmax(dim=1)
+    assert summary.last_accuracy == pytest.approx(
+        100 * (predicted == images.labels).double().mean()
+    )
+
+
+def test_replay_remembers_what_naive_training_forgets():
+    quick = {"training.epochs": 6, "data.tasks": 2, "finetune.epochs": 0, "runtime.device": "cpu"}
+    birt, naive = (
+        birt_engine.train(birt_engine.load_preset("digits", quick | {"method": method}))
+        for method in ("birt", "naive")
+    )
+    assert birt.accuracy_matrix[1][0] > 70
+    assert naive.accuracy_matrix[1][0] < 20
