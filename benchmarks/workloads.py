@@ -99,7 +99,7 @@ class SecondTask:
 def _flops_per_image(step: Callable[[], object], preset: Preset) -> float:
     with FlopCounterMode(display=False) as counter:
         step()
-    return counter.get_total_flops() / preset.training.batch_size
+    return int(counter.get_total_flops()) / preset.training.batch_size
 
 
 def run_engine(preset: Preset, steps: int) -> Measured:

@@ -54,7 +54,7 @@ class _ChunkedAttention(torch.autograd.Function):
             if any(ctx.needs_input_grad):
                 exponentials.append(scores)
         denominators = sums[:, -1:]
-        output = sums[:, :-1] / denominators
+        output: Tensor = sums[:, :-1] / denominators
         ctx.save_for_backward(q, k, v, output, denominators, *exponentials)
         return output.unflatten(0, ctx.heads).mT
 

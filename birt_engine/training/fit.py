@@ -56,7 +56,7 @@ class Fit:
         self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
         self._parameters = list(objective.learner.parameters())
         self._gradients = [torch.zeros_like(parameter) for parameter in self._parameters]
-        # A tensor, so that a CUDA graph reads the current rate and not the one it was captured with.
+        # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
         self._rate = torch.tensor(self._peak_rate, device=hardware.device)
         self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
             settings.optimizer

@@ -16,10 +16,12 @@ from birt_engine.runs.events import Started
 
 
 def pick_device(choice: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if choice == "cpu":  # without waking any accelerator's driver
+        return torch.device("cpu")
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if choice == "auto":
-        return torch.device(next((name for name in available if available[name]()), "cpu"))
-    if choice != "cpu" and not (choice in available and available[choice]()):
+        return torch.device(next((name for name in present if present[name]), "cpu"))
+    if not present.get(choice):
         raise InputError(
             f"No {choice} device",
             "torch finds none here. Set runtime.device to auto, or resume with --device auto.",
