@@ -1,0 +1,90 @@
+"""Every key, on one page."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.geometry import Size
+from textual.screen import ModalScreen
+
+from birt_tui.widgets.cells import BLANK, HEADING, beside, left, line, text, wrapped
+from birt_tui.widgets.sheet import Page
+
+_KEY_WIDTH = 13
+_TOPICS = {
+    "Everywhere": {
+        "f2 f3 f4": "Presets, the run, the history",
+        "tab": "The next pane or field",
+        "ctrl+p": "The command palette",
+        "ctrl+t": "Light or dark",
+        "f1 ?": "This help",
+        "ctrl+q q": "Quit; a run is saved and stopped first",
+    },
+    "Presets": {
+        "enter": "Open a preset, a section or a list of choices",
+        "↑ ↓": "The previous or next field",
+        "ctrl+f": "Find a setting by its key, description or symbol",
+        "ctrl+r": "Start a run, or queue it while another trains",
+        "ctrl+s": "Save; a built-in is saved under a new name",
+        "ctrl+o": "Save as",
+        "ctrl+n": "Duplicate the saved preset",
+        "ctrl+z": "Revert all edits",
+        "esc": "Back to the list of presets",
+    },
+    "Run": {
+        "1 to 6": "Overview, loss, buffer, noise, accuracy, log",
+        "enter esc": "Open a card of the overview, and go back",
+        "p s r": "Pause or continue, stop, resume",
+        "e": "Copy the run's preset to the editor",
+        "← →": "Loss and noise: one task, or all",
+        "t l": "Loss: the terms apart, the log scale",
+        "↑ ↓ [ ]": "Buffer: choose a class, page its exemplars",
+        "m f": "Accuracy: the model, before or after fine-tuning",
+    },
+    "History": {
+        "enter": "Open a run, or fold a sweep",
+        "/": "Filter by words, or by settings such as seed=1",
+        "o O": "Sort by the next column, reverse; or click a heading",
+        "space c": "Mark runs or a sweep, and compare the marked",
+        "r s": "Resume, stop",
+        "n d e": "Rename, delete, copy the preset to the editor",
+    },
+    "Marks": {
+        "●": "A setting that you changed; a marked run",
+        "*": "Fine-tuned on old images beyond the memory",
+        "v": "Evaluated on the validation share, not the test set",
+        "▔": "Fine-tuning, along the top of a loss chart",
+    },
+}
+
+
+def _topics(titles: list[str], width: int) -> list[Content]:
+    lines = []
+    for title in titles:
+        lines += [BLANK, text(title, HEADING)]
+        for keys, meaning in _TOPICS[title].items():
+            first, *others = wrapped(meaning, width - _KEY_WIDTH)
+            lines.append(line(left(text(keys, "bold"), _KEY_WIDTH), first))
+            lines += [other.pad_left(_KEY_WIDTH) for other in others]
+    return lines[1:]
+
+
+def _draw(size: Size) -> list[Content]:
+    titles = list(_TOPICS)
+    if size.width < 110:
+        return _topics(titles, size.width)
+    half = size.width // 2 - 2
+    return beside(_topics([*titles[:2], titles[-1]], half), _topics(titles[2:-1], half), gap=4)
+
+
+class HelpScreen(ModalScreen[None]):
+    BINDINGS: ClassVar = [Binding("escape,f1,question_mark,q", "dismiss", "Close")]
+
+    def compose(self) -> ComposeResult:
+        page = Page(id="help")
+        page.border_title, page.border_subtitle = "Help", "esc closes"
+        yield page
+
+    def on_mount(self) -> None:
+        self.query_one(Page).show(_draw)

@@ -1,0 +1,211 @@
+"""All runs: finding one, managing it, and choosing some to compare."""
+
+import time
+from typing import ClassVar
+
+from textual import events, on, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.geometry import Size
+from textual.widgets import Input, Static
+
+from birt_engine import InputError
+from birt_engine.runs.folder import Run
+from birt_tui.background import in_background
+from birt_tui.screens.dialogs import NamePrompt, Question
+from birt_tui.screens.run_actions import RunActionsScreen
+from birt_tui.widgets.cells import ERROR, MUTED, WARNING, joined, left, plural, text
+from birt_tui.widgets.history.catalogue import Catalogue, Entry
+from birt_tui.widgets.history.table import RunTable, Sweep
+from birt_tui.widgets.run.caveats import MEANINGS, caveats
+from birt_tui.widgets.sheet import Sheet
+
+_SCAN_SECONDS = 2.0
+
+
+class HistoryScreen(RunActionsScreen):
+    MODE = "history"
+    AUTO_FOCUS = "RunTable"
+    BINDINGS: ClassVar = [
+        Binding("space", "mark", "Mark", key_display="spc", tooltip="Mark the run for comparing"),
+        Binding("c", "compare", "Compare", tooltip="Compare the marked runs"),
+        Binding("slash", "app.focus('filter')", "Filter", tooltip="Filter the runs"),
+        Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
+        Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
+        Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
+        Binding("s", "stop", "Stop", tooltip="Stop the run, or take it off the queue"),
+        Binding("n", "rename", "Name", tooltip="Rename the run"),
+        Binding("d,delete", "delete", "Delete", tooltip="Delete the run's folder"),
+        Binding("e", "edit", "Edit", show=False, tooltip="Copy the run's preset to the editor"),
+        Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or the marks"),
+        Binding("down", "leave_filter", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = RunTable()
+        self.has_scanned = False
+        self._catalogue = Catalogue()
+        self._unreadable: list[InputError] = []
+        self._next_scan = 0.0
+
+    def compose_body(self) -> ComposeResult:
+        yield Input(
+            placeholder="/ Filter: words, or settings like seed=1", id="filter", compact=True
+        )
+        with Vertical(id="runs", classes="pane"):
+            yield Sheet(id="run-heading", classes="line")
+            yield Static("Reading the runs…", classes="empty")
+            yield self.table
+        yield Sheet(id="run-notes")
+
+    def on_screen_resume(self) -> None:
+        self._next_scan = 0.0
+
+    def subject(self) -> tuple[Run, str] | None:
+        row = self.table.current
+        return (row.run, row.status) if isinstance(row, Entry) else None
+
+    def possible_actions(self) -> dict[str, bool]:
+        is_run = self.subject() is not None
+        return super().possible_actions() | {"rename": is_run, "delete": is_run}
+
+    def catch_up(self) -> None:
+        if time.monotonic() >= self._next_scan:
+            self._scan()
+
+    @work(exclusive=True, group="scan")
+    async def _scan(self) -> None:
+        self._next_scan = float("inf")
+        entries, self._unreadable = await in_background(self._catalogue.scan)
+        self._next_scan = time.monotonic() + _SCAN_SECONDS
+        for entry in entries:
+            entry.status = self.app.queue.status_of(entry.run, entry.summary.status)
+        paths = {entry.run.path for entry in entries}
+        self.table.entries, self.has_scanned = entries, True
+        self.table.marked = [path for path in self.table.marked if path in paths]
+        self.table.arrange()
+        self._describe()
+
+    @on(RunTable.Moved)
+    @on(events.Resize)
+    def _describe(self) -> None:
+        table, empty = self.table, self.query_one(".empty", Static)
+        if self.has_scanned and not table.rows:
+            remedy = "No runs yet.\n\nStart one from Presets (f2), with ctrl+r."
+            empty.update("No run matches.\n\nEsc clears the filter." if table.entries else remedy)
+        empty.display = not table.rows
+        count = plural(len(table.entries), "run")
+        marked = text(f"{len(table.marked)} marked" * bool(table.marked), WARNING)
+        title = joined([f"{table.matching:,} of {count}" if table.words else count, marked])
+        if (pane := self.query_one("#runs")).border_title != title.markup:
+            pane.border_title = title
+        self.query_one("#run-heading", Sheet).show(table.draw_heading)
+        self.query_one("#run-notes", Sheet).show(self._draw_notes)
+        self.offer_actions()
+
+    def _draw_notes(self, size: Size) -> list[Content]:
+        row, about = self.table.current, text("")
+        if isinstance(row, Entry):
+            summary = row.summary
+            facts = [text(summary.id, MUTED), summary.name, summary.sweep_variant or ""]
+            about = joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
+        elif row:
+            about = text("A sweep. Enter folds it, and space marks all its runs.", MUTED)
+        marks = {mark for entry in self.table.entries for mark in caveats(entry.run.preset)}
+        lines = [about, joined(text(f"{m} {MEANINGS[m]}", WARNING) for m in sorted(marks))]
+        if self._unreadable:
+            lines.append(text(f"{len(self._unreadable)} skipped. {self._unreadable[0]}", ERROR))
+        lines = [left(note, size.width) for note in lines if note or note is about]
+        self.query_one("#run-notes").styles.height = len(lines)
+        return lines
+
+    @on(Input.Changed)
+    def _filter(self, event: Input.Changed) -> None:
+        self.table.words = event.value.lower().split()
+        self.table.arrange()
+        self._describe()
+
+    @on(Input.Submitted)
+    def action_leave_filter(self) -> None:
+        self.table.focus()
+
+    def action_clear(self) -> None:
+        if not (field := self.query_one(Input)).value and self.table.has_focus:
+            self.table.marked = []
+            self.table.refresh()
+        field.clear()
+        self.table.focus()
+        self._describe()
+
+    @on(events.Click, "#run-heading")
+    def _sort_by_heading(self, event: events.Click) -> None:
+        self.table.sort_by(self.table.column_at(event.x))
+        self._describe()
+
+    def action_sort(self) -> None:
+        columns = list(self.table.widths())
+        index = columns.index(self.table.order) if self.table.order in columns else -1
+        self.table.sort_by(columns[(index + 1) % len(columns)])
+        self._describe()
+
+    def action_reverse(self) -> None:
+        self.table.sort_by(self.table.order)
+        self._describe()
+
+    @on(RunTable.Chosen)
+    def _open(self) -> None:
+        if isinstance(row := self.table.current, Sweep):
+            self.table.folded ^= {row.name}
+            self.table.arrange()
+        elif row:
+            self.app.show_run(row.run)
+
+    def action_mark(self) -> None:
+        self.table.toggle_mark()
+        self._describe()
+
+    def action_compare(self) -> None:
+        from birt_tui.screens.compare import CompareScreen
+
+        runs = {entry.run.path: entry.run for entry in self.table.entries}
+        if len(self.table.marked) < 2:
+            self.app.tell("Mark two or more runs with space, then press c.")
+        else:
+            self.app.push_screen(CompareScreen([runs[path] for path in self.table.marked]))
+
+    @work
+    async def action_rename(self) -> None:
+        if subject := self.subject():
+            run = subject[0]
+            prompt = NamePrompt(
+                "Rename", f"A new name for run {run.id}.", run.record.name, run.rename
+            )
+            if await self.app.push_screen_wait(prompt):
+                job = self.app.queue.job_of(run)
+                for other in filter(None, [self.app.shown_run, job.run if job else None]):
+                    if other.path == run.path:
+                        other.record = run.record
+
+    @work
+    async def action_delete(self) -> None:
+        if not (subject := self.subject()):
+            return
+        run = subject[0]
+        facts = [f"Run {run.id} loses its history and its weights. This cannot be undone."]
+        try:
+            if self.job:
+                raise InputError(f"Run {run.id} is training or queued", "Stop it first, with s.")
+            run.refuse_if_live()
+            question = Question(f"Delete {run.record.name}?", facts, {"y": "Delete"})
+            if await self.app.push_screen_wait(question):
+                await in_background(run.delete)
+                if self.app.shown_run and self.app.shown_run.path == run.path:
+                    self.app.shown_run = None
+                self._scan()
+        except InputError as error:
+            self.app.refuse(error)
+        except OSError as error:
+            self.app.refuse(InputError(f"Cannot delete {run.path}", f"{error.strerror}."))

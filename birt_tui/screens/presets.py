@@ -1,0 +1,240 @@
+"""Choosing a preset, editing it and starting it."""
+
+import asyncio
+from functools import partial
+from typing import ClassVar
+
+from textual import events, on, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.command import CommandPalette
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Button
+
+from birt_engine import InputError, Preset
+from birt_engine.errors import PresetError
+from birt_engine.plan import Plan, check_fit_on_host, plan_run
+from birt_engine.preset.editing import Draft, free_name
+from birt_engine.preset.library import PresetFile, list_presets
+from birt_engine.runs.folder import Run
+from birt_tui.background import in_background
+from birt_tui.screens.base import MainScreen
+from birt_tui.screens.dialogs import NamePrompt, Question
+from birt_tui.training_queue import Job
+from birt_tui.widgets.cells import MUTED, WARNING, joined, paragraphs, text
+from birt_tui.widgets.editor.explanations import draw_field_help, draw_plan, draw_refusal
+from birt_tui.widgets.editor.field_row import FieldRow
+from birt_tui.widgets.editor.finder import SettingFinder
+from birt_tui.widgets.editor.form import PresetForm, SectionHeader
+from birt_tui.widgets.editor.library import PresetList
+from birt_tui.widgets.sheet import Page, Sheet
+
+_FIRST_PRESET = "digits"
+_TYPING_SECONDS = 0.3
+_WELCOME = (
+    "Enter opens a preset, and ctrl+r starts it. Tab and the arrows move through its settings; "
+    "ctrl+f finds one, and ctrl+p lists every command."
+)
+
+
+def _checked_plan(preset: Preset) -> Plan:
+    plan = plan_run(preset)
+    check_fit_on_host(plan)
+    return plan
+
+
+class PresetsScreen(MainScreen):
+    MODE = "presets"
+    AUTO_FOCUS = "PresetList"
+    BINDINGS: ClassVar = [
+        Binding("ctrl+r", "start", "Start", tooltip="Train the preset as it is in the form"),
+        Binding("ctrl+s", "save", "Save", tooltip="Save the preset, with its comments"),
+        Binding("ctrl+o", "save_as", "Save as", tooltip="Save the preset under a new name"),
+        Binding("ctrl+n", "duplicate", "Duplicate", tooltip="Copy the saved preset"),
+        Binding("ctrl+f", "find", "Find", tooltip="Go to a setting", priority=True),
+        Binding("ctrl+z", "revert", "Revert", tooltip="Undo all edits", show=False),
+        Binding("escape", "app.focus('library')", "To the list", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        files = list_presets()
+        first = next((file for file in files if file.name == _FIRST_PRESET), files[0])
+        self.form = PresetForm(Draft.open(first))
+        self.refusal: InputError | None = None
+
+    @property
+    def draft(self) -> Draft:
+        return self.form.draft
+
+    def compose_body(self) -> ComposeResult:
+        with Horizontal(id="editor"):
+            yield PresetList(id="library", classes="pane")
+            with Vertical(id="settings", classes="pane"):
+                yield self.form
+            with Vertical(id="implications", classes="pane") as pane:
+                pane.border_title = "Plan"
+                yield Page(id="plan")
+                yield Button("Start", id="start", variant="primary", compact=True)
+        yield Sheet(id="field-help")
+
+    def on_mount(self) -> None:
+        self.app.draft = self.draft
+        self._check()
+
+    def on_screen_resume(self) -> None:
+        self.query_one(PresetList).reload(self.draft.file)
+
+    def _load(self, draft: Draft) -> None:
+        self.app.draft = draft
+        self.form.load(draft)
+        self.query_one(PresetList).reload(draft.file)
+        self._check()
+
+    @on(FieldRow.Edited)
+    def _check(self) -> None:
+        self.workers.cancel_group(self, "plan")
+        try:
+            preset = self.draft.build()
+            plan = None if preset.data.path else _checked_plan(preset)
+        except InputError as error:
+            self._show(error)
+        else:
+            self._show(plan)
+            if plan is None:
+                self._survey(preset)
+
+    @work(group="plan")
+    async def _survey(self, preset: Preset) -> None:
+        await asyncio.sleep(_TYPING_SECONDS)  # half a path may be a very large folder
+        try:
+            self._show(await in_background(partial(_checked_plan, preset)))
+        except InputError as error:
+            self._show(error)
+
+    def _show(self, outcome: Plan | InputError | None) -> None:
+        """None while the class folders are being listed."""
+        was_refused = self.refusal is not None
+        self.refusal = outcome if isinstance(outcome, InputError) else None
+        self.form.mark(dict(outcome.problems) if isinstance(outcome, PresetError) else {})
+        page = self.query_one("#plan", Page)
+        if isinstance(outcome, InputError):
+            page.show(partial(draw_refusal, outcome))
+        elif outcome:
+            page.show(partial(draw_plan, outcome))
+        else:
+            page.show(lambda size: paragraphs("Listing the class folders…", size.width, MUTED))
+        if was_refused != (self.refusal is not None):
+            self.query_one("#start").disabled = self.refusal is not None
+            self.refresh_bindings()
+        file, changes = self.draft.file, len(self.draft.changes)
+        origin = "from a run" if file is None else "built-in" if file.built_in else ""
+        unsaved = text(f"{changes} unsaved" * bool(changes), WARNING)
+        title = joined([self.draft.title, text(origin, MUTED), unsaved])
+        self.query_one("#settings").border_title = title
+        self._explain()
+
+    @on(events.DescendantFocus)
+    def _explain(self) -> None:
+        sheet, focused = self.query_one("#field-help", Sheet), self.focused
+        rows = [n for n in focused.ancestors if isinstance(n, FieldRow)] if focused else []
+        if rows:
+            field = rows[0].field
+            saved, is_changed = self.draft.saved[field.key], field.key in self.draft.changes
+            sheet.show(partial(draw_field_help, field, saved, is_changed))
+            return
+        about = _WELCOME
+        if isinstance(focused, SectionHeader):
+            about = f"{focused.section.fields[0].section_description}\nEnter opens or closes it."
+        sheet.show(lambda size: paragraphs(about, size.width, MUTED))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return None if action == "start" and self.refusal else True
+
+    @on(Button.Pressed, "#start")
+    @work(group="start", exclusive=True)
+    async def action_start(self) -> None:
+        try:
+            preset = self.draft.build()
+            if preset.data.path:
+                await in_background(partial(_checked_plan, preset))
+            self.app.submit(Job(Run.create(preset)))
+        except InputError as error:
+            self.app.refuse(error)
+
+    def action_find(self) -> None:
+        self.app.push_screen(CommandPalette([SettingFinder], placeholder="Find a setting…"))
+
+    @on(PresetList.Chosen)
+    @work
+    async def _open_chosen(self) -> None:
+        file = self.query_one(PresetList).current
+        is_being_edited = file == self.draft.file and self.draft.changes
+        if file and (is_being_edited or (await self._may_leave() and self._open(file))):
+            self.form.sections[0].header.focus()
+
+    @work
+    async def open_draft(self, draft: Draft) -> None:
+        if await self._may_leave():
+            self._load(draft)
+
+    def _open(self, file: PresetFile) -> bool:
+        try:
+            self._load(Draft.open(file))
+        except InputError as error:
+            self.app.refuse(error)
+            return False
+        return True
+
+    async def _may_leave(self) -> bool:
+        if not self.draft.changes:
+            return True
+        facts = [f"You changed {', '.join(self.draft.changes)}."]
+        question = Question(f"Save {self.draft.title}?", facts, {"s": "Save", "d": "Discard"})
+        answer = await self.app.push_screen_wait(question)
+        return await self._save() if answer == "s" else answer == "d"
+
+    async def _save(self) -> bool:
+        if not self.draft.can_overwrite:
+            return await self._save_as(self.draft, "Save as")
+        try:
+            self._saved(self.draft.save())
+        except InputError as error:
+            self.app.refuse(error)
+            return False
+        return True
+
+    async def _save_as(self, draft: Draft, title: str) -> bool:
+        hint = "A name for the new preset. Built-in presets are never overwritten."
+        prompt = NamePrompt(
+            title, hint, free_name(draft.title), lambda name: self._saved(draft.save_as(name))
+        )
+        return await self.app.push_screen_wait(prompt)
+
+    def _saved(self, file: PresetFile) -> None:
+        self._open(file)
+        if self.refusal:
+            self.app.tell(f"Saved {file.name}, but it cannot start yet.", severity="warning")
+        else:
+            self.app.tell(f"Saved {file.path}.")
+
+    @work
+    async def action_save(self) -> None:
+        await self._save()
+
+    @work
+    async def action_save_as(self) -> None:
+        await self._save_as(self.draft, "Save as")
+
+    @work
+    async def action_duplicate(self) -> None:
+        if await self._may_leave():
+            await self._save_as(Draft(self.draft.saved, self.draft.file), "Duplicate")
+
+    @work
+    async def action_revert(self) -> None:
+        facts = [f"You changed {', '.join(self.draft.changes)}."]
+        question = Question(f"Revert {self.draft.title}?", facts, {"y": "Revert"})
+        if self.draft.changes and await self.app.push_screen_wait(question):
+            self.draft.revert()
+            self._load(self.draft)

@@ -1,0 +1,162 @@
+"""One run in its panels. It is read from its log, whichever process writes that."""
+
+from typing import ClassVar
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+from textual.content import Content
+from textual.geometry import Size
+from textual.widgets import Static, Tab, Tabs
+
+from birt_engine import InputError
+from birt_engine.runs.folder import Run, RunFollower
+from birt_tui.background import in_background
+from birt_tui.screens.run_actions import RunActionsScreen
+from birt_tui.widgets.cells import WARNING, line, text
+from birt_tui.widgets.run.accuracy import AccuracyPanel
+from birt_tui.widgets.run.buffer import BufferPanel
+from birt_tui.widgets.run.log import LogPanel, count_warnings
+from birt_tui.widgets.run.loss import LossPanel
+from birt_tui.widgets.run.noise import NoisePanel
+from birt_tui.widgets.run.overview import OverviewPanel
+from birt_tui.widgets.run.panel import Panel, RunView
+from birt_tui.widgets.run.status import draw_status
+from birt_tui.widgets.sheet import Sheet
+
+_PANELS: dict[str, type[Panel]] = {
+    "overview": OverviewPanel,
+    "loss": LossPanel,
+    "buffer": BufferPanel,
+    "noise": NoisePanel,
+    "accuracy": AccuracyPanel,
+    "log": LogPanel,
+}
+_NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
+
+
+def _tab_label(name: str, warnings: int = 0) -> Content:
+    number = text(f"{list(_PANELS).index(name) + 1} ", "dim")
+    return line(number, name.capitalize(), text(f" !{warnings}" * bool(warnings), WARNING))
+
+
+class RunScreen(RunActionsScreen):
+    MODE = "run"
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar = [
+        Binding("p", "pause", "Pause", tooltip="Pause training"),
+        Binding("p", "proceed", "Continue", tooltip="Continue training"),
+        Binding("s", "stop", "Stop", tooltip="Save and stop the run"),
+        Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
+        Binding("e", "edit", "Edit", tooltip="Copy the run's preset to the editor"),
+        Binding("escape", "panel('overview')", "Back", show=False),
+        *(
+            Binding(str(n), f"panel('{name}')", name.capitalize(), show=False, tooltip="Show it")
+            for n, name in enumerate(_PANELS, 1)
+        ),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.view: RunView | None = None
+        self.panel: Panel | None = None
+        self._run: Run | None = None
+        self._follower: RunFollower | None = None
+        self._warnings = 0
+
+    def compose_body(self) -> ComposeResult:
+        yield Static(classes="empty")
+        with Container(id="run-body"):
+            yield Sheet(id="status")
+            tabs = Tabs(*(Tab(_tab_label(name), id=f"{name}-tab") for name in _PANELS))
+            tabs.can_focus = False
+            yield tabs
+            yield Container(id="panels")
+
+    def on_mount(self) -> None:
+        self._say(_NO_RUN)
+
+    def subject(self) -> tuple[Run, str] | None:
+        return (self.view.run, self.view.status) if self.view else None
+
+    def _say(self, message: str | None) -> None:
+        """A message takes the place of the panels."""
+        empty = self.query_one(".empty", Static)
+        empty.update(Content("\n").join(map(text, (message or "").splitlines())))
+        empty.display, self.query_one("#run-body").display = bool(message), not message
+        if message:
+            self.view = self._follower = None
+            self.set_focus(None)
+            self.offer_actions()
+
+    def catch_up(self) -> None:
+        if self.app.shown_run is not self._run:
+            self._run = run = self.app.shown_run
+            self._say(f"Opening {run.record.name}…" if run else _NO_RUN)
+            self._open(run)
+        elif self._follower:
+            try:
+                self._update(self._follower, has_news=self._follower.poll())
+            except InputError as error:
+                self._say(f"{error.title}\n{error.message}")
+
+    @work(exclusive=True, group="open")
+    async def _open(self, run: Run | None) -> None:
+        if run is None:
+            return
+        follower = RunFollower(run)
+        try:
+            await in_background(follower.poll)
+        except InputError as error:
+            self._say(f"{error.title}\n{error.message}")
+            return
+        self._say(None)
+        self._follower = follower
+        self._update(follower, has_news=True)
+        self.call_later(self.action_panel, self.panel.id if self.panel else "overview")
+
+    def _update(self, follower: RunFollower, has_news: bool) -> None:
+        run, history, queue = follower.run, follower.history, self.app.queue
+        ended = queue.ended.get(run.id)
+        is_superseded = history.status in ("running", "paused", "finished")
+        cause = (ended and not is_superseded and ended.failure) or history.cause
+        view = RunView(run, history, queue.status_of(run, history.status), cause)
+        previous, self.view = self.view, view
+        self.query_one("#status", Sheet).show(self._draw_status)
+        self.offer_actions()
+        if view == previous and not has_news:
+            return
+        if self.panel and previous:
+            self.panel.show(view, is_live_update=view == previous)
+        if (warnings := count_warnings(view)) != self._warnings:
+            self._warnings = warnings
+            self.query_one("#log-tab", Tab).label = _tab_label("log", warnings)
+
+    def _draw_status(self, size: Size) -> list[Content]:
+        lines = draw_status(self.view, size) if self.view else []
+        self.query_one("#status").styles.height = max(2, len(lines))
+        return lines
+
+    async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        name = event.tabs.active.removesuffix("-tab")
+        if self.panel and self.panel.id != name:
+            await self.action_panel(name)
+
+    async def action_panel(self, name: str) -> None:
+        """Panels are made when first seen, and only the one in view is kept up to date."""
+        if self.view is None:
+            return
+        container = self.query_one("#panels")
+        with self.app.batch_update():
+            if not container.query(f"#{name}"):
+                panel = _PANELS[name](id=name)
+                panel.view = self.view
+                await container.mount(panel)
+            self.panel = container.get_child_by_id(name, Panel)
+            for child in container.children:
+                child.display = child is self.panel
+            self.query_one(Tabs).active = f"{name}-tab"
+            if self.view:
+                self.panel.show(self.view)
+                self.panel.take_focus()

@@ -1,0 +1,64 @@
+"""The app's light and dark themes, its colours for data, and the user's choice of theme."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from textual.theme import Theme
+
+from birt_engine.files import replace_text
+from birt_engine.paths import presets_folder
+
+DARK = Theme(
+    name="birt-dark",
+    primary="#6cb6ff",
+    secondary="#8b98ad",
+    accent="#f2b866",
+    success="#6fd39a",
+    warning="#f2b866",
+    error="#ff7b86",
+    foreground="#dfe5ee",
+    background="#12161d",
+    surface="#1b212b",
+    panel="#283140",
+    variables={"footer-background": "#1b212b", "footer-key-foreground": "#6cb6ff"},
+)
+LIGHT = Theme(
+    name="birt-light",
+    primary="#1663c7",
+    secondary="#5b6779",
+    accent="#a85d00",
+    success="#17794a",
+    warning="#a85d00",
+    error="#c62839",
+    foreground="#141a23",
+    background="#fbfbf9",
+    surface="#eceff2",
+    panel="#d7dde6",
+    dark=False,
+    variables={"footer-background": "#eceff2", "footer-key-foreground": "#1663c7"},
+)
+
+# Of middling lightness, so that they read on every theme.
+_SERIES = ("#3f97f0", "#e58329", "#2fab74", "#dd5f9f", "#9a78ec", "#b39b12", "#1fa9ba", "#e55c55")
+
+
+def series_colour(index: int) -> str:
+    """The colour of a task, a term or a run, the same in every panel."""
+    return _SERIES[index % len(_SERIES)]
+
+
+def _choice_path() -> Path:
+    return presets_folder().with_name("theme")
+
+
+def remembered_theme() -> str:
+    try:
+        return _choice_path().read_text(encoding="utf-8").strip()
+    except (OSError, UnicodeDecodeError):
+        return DARK.name
+
+
+def remember_theme(name: str) -> None:
+    if name != remembered_theme():
+        with suppress(OSError):
+            replace_text(_choice_path(), name)

@@ -1,0 +1,1 @@
+"""The widgets of the app, grouped by feature."""

@@ -1,0 +1,87 @@
+"""What a preset implies, what is wrong with it, and what a field means."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine.errors import InputError, PresetError
+from birt_engine.plan import Plan
+from birt_engine.preset.fields import PresetField, preset_fields
+from birt_engine.text import format_bytes
+from birt_tui.themes import series_colour
+from birt_tui.widgets.cells import (
+    BLANK,
+    ERROR,
+    HEADING,
+    MUTED,
+    WARNING,
+    joined,
+    line,
+    paragraphs,
+    plural,
+    spread,
+    text,
+    wrapped,
+)
+from birt_tui.widgets.editor.controls import spelled
+from birt_tui.widgets.editor.field_row import described
+from birt_tui.widgets.run.caveats import caveats
+
+
+def draw_plan(plan: Plan, size: Size) -> list[Content]:
+    width = size.width
+    facts = {
+        "Parameters": f"{plan.parameters:,}",
+        "Steps": f"{sum(plan.training_steps):,}",
+        "Tuning steps": f"{sum(plan.finetune_steps):,}",
+        "Memory": format_bytes(plan.memory_bytes),
+    }
+    lines = [spread(text(name, MUTED), value, width) for name, value in facts.items()]
+    for caveat in caveats(plan.preset).values():
+        lines += paragraphs(caveat.capitalize() + ".", width, WARNING)
+    lines += [BLANK, *_gates(plan, width), BLANK]
+    classes, tasks = plural(len(plan.class_names), "class"), plural(len(plan.tasks), "task")
+    lines += wrapped(text(f"{classes}, {tasks}", HEADING), width)
+    digits = len(str(len(plan.tasks)))
+    for task, names in enumerate(plan.task_names):
+        number = text(f"T{task + 1:<{digits}} ", series_colour(task))
+        lines += wrapped(line(number, ", ".join(names)), width, indent=digits + 2)
+    return lines
+
+
+def _gates(plan: Plan, width: int) -> Iterator[Content]:
+    yield text("Expected firings", HEADING)
+    if not any(gate.chances for gate in plan.gates.values()):
+        yield from paragraphs("None: only BiRT has noise, from task 2 on.", width, MUTED)
+        return
+    for name, gate in plan.gates.items():
+        expected = f"{gate.expected:,.{0 if gate.expected >= 10 else 1}f}"
+        figure = text(expected, WARNING * gate.about_never) if gate.probability else "off"
+        yield spread(text(name, MUTED), figure, width)
+    if rare := [name for name, gate in plan.gates.items() if gate.about_never]:
+        warning = f"! About never: {', '.join(rare)}. Raise the probability or the epochs."
+        yield from paragraphs(warning, width, WARNING)
+
+
+def draw_refusal(error: InputError, size: Size) -> list[Content]:
+    if not isinstance(error, PresetError):
+        title = paragraphs(f"× {error.title}", size.width, f"bold {ERROR}")
+        return [*title, *paragraphs(error.message, size.width)]
+    lines = [text(f"× {plural(len(error.problems), 'problem')}", f"bold {ERROR}")]
+    for key, message in error.problems:
+        remedy = "" if key in preset_fields() else " Mend the file in a text editor."
+        lines += [BLANK, *wrapped(text(key, "bold"), size.width)]
+        lines += paragraphs(message + remedy, size.width)
+    return lines
+
+
+def draw_field_help(field: PresetField, saved: Any, is_changed: bool, size: Size) -> list[Content]:
+    facts = [
+        text(field.allowed, MUTED),
+        text(f"default {spelled(field.default) or 'unset'}", MUTED),
+        text(f"was {spelled(saved) or 'unset'}" * is_changed, WARNING),
+    ]
+    about = line(text(f"{field.key}  ", HEADING), described(field))
+    return [*wrapped(about, size.width), *wrapped(joined(facts), size.width)]

@@ -1,0 +1,1 @@
+"""The panels of one run: live, saved, or written by another process."""

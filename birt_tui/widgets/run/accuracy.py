@@ -1,0 +1,180 @@
+"""Accuracy: each model's figures, its task-by-task matrix, and where its errors go."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine.runs.events import Evaluated, ModelName
+from birt_engine.runs.history import Variant
+from birt_engine.runs.metrics import Metrics
+from birt_engine.runs.summary import headline_variant
+from birt_engine.text import format_percent
+from birt_tui.widgets.cells import (
+    BLANK,
+    HEADING,
+    MUTED,
+    WARNING,
+    beside,
+    joined,
+    left,
+    line,
+    paragraphs,
+    right,
+    spread,
+    text,
+    wrapped,
+)
+from birt_tui.widgets.run.caveats import caveats, marked_percent
+from birt_tui.widgets.run.heat_map import LABEL_WIDTH, cell_width, heat_map, number
+from birt_tui.widgets.run.panel import Panel, RunView
+from birt_tui.widgets.sheet import Page
+
+_NOT_YET = "None yet. Accuracy is measured after each task."
+
+
+def _notes(view: RunView, width: int) -> Iterator[Content]:
+    notes = [text(f"{mark} {meaning}", WARNING) for mark, meaning in caveats(view.preset).items()]
+    together = joined(notes, "   ")
+    for note in [together] if notes and together.cell_length <= width else notes:
+        yield from wrapped(note, width, indent=2)
+
+
+def _name(view: RunView, variant: Variant) -> str:
+    stage = ", fine-tuned" if variant.finetuned else ", before tuning" * view.preset.finetunes
+    return variant.model + stage
+
+
+def _evaluated(view: RunView, wanted: Variant) -> Variant | None:
+    """The nearest variant that has figures: fine-tuning ends later than training."""
+    nearest = (wanted, wanted._replace(finetuned=False), Variant("working", False))
+    return next((variant for variant in nearest if variant in view.history.evaluations), None)
+
+
+def _matrix(metrics: Metrics, width: int) -> list[Content]:
+    matrix = metrics.accuracy_matrix
+    cell = cell_width(len(matrix), width - 6)
+    overall = [text("all", MUTED), *(text(f"{v:.1f}", "bold") for v in metrics.accuracy_after_task)]
+    rows = zip(heat_map(matrix, cell), overall, strict=True)
+    lines = [line(row, right(figure, 6)) for row, figure in rows]
+    lost = [max(row[j] for row in matrix[j:-1]) - matrix[-1][j] for j in range(len(matrix) - 1)]
+    if lost:
+        lines.append(line(text("lost", MUTED), "".join(number(value, cell) for value in lost)))
+    return lines
+
+
+def _errors(evaluation: Evaluated, width: int) -> list[Content]:
+    """The diagonal holds the errors that stay within the image's own task."""
+    shares = [
+        [100 * (n - correct * (task == other)) / sum(row) for other, n in enumerate(row)]
+        for task, (row, correct) in enumerate(
+            zip(evaluation.confusion, evaluation.correct, strict=True)
+        )
+    ]
+    return heat_map(shares, cell_width(len(shares), width), max(20, *map(max, shares)))
+
+
+def draw_accuracy_card(view: RunView, size: Size) -> list[Content]:
+    variant = _evaluated(view, headline_variant(view.preset))
+    if not (variant and (metrics := view.history.metrics(variant))):
+        return paragraphs(_NOT_YET, size.width, MUTED)
+    tasks, width = len(metrics.accuracy_matrix), min(size.width, 40)
+    figures = {
+        f"After task {tasks}": marked_percent(
+            metrics.last_accuracy, view.preset, variant.finetuned
+        ),
+        "Average": format_percent(metrics.average_accuracy),
+        "Forgetting": format_percent(metrics.forgetting),
+    }
+    lines = [spread(text(name, MUTED), text(v, "bold"), width) for name, v in figures.items()]
+    lines += _notes(view, size.width)
+    room, cell = size.height - len(lines), cell_width(tasks, size.width)
+    if tasks < room and LABEL_WIDTH + tasks * cell <= size.width:
+        return [
+            *lines,
+            *[BLANK] * (tasks + 1 < room),
+            *heat_map(metrics.accuracy_matrix, cell),
+        ]
+    by_task = " ".join(f"{value:.0f}" for value in metrics.accuracy_matrix[-1])
+    rows = [text("On each task now", MUTED), *wrapped(by_task, size.width)]
+    return [*lines, *[BLANK] * (len(rows) < room), *rows] if len(rows) <= room else lines
+
+
+class AccuracyPanel(Panel):
+    BINDINGS: ClassVar = [
+        Binding("m", "model", "Model", tooltip="Show the working or the semantic model"),
+        Binding("f", "stage", "Tuned", tooltip="Show the figures before or after fine-tuning"),
+    ]
+    chosen: Variant | None = None
+    _evaluations_drawn = 0
+
+    def compose(self) -> ComposeResult:
+        yield Page()
+
+    @property
+    def variant(self) -> Variant | None:
+        return _evaluated(self.view, self.chosen or headline_variant(self.view.preset))
+
+    def draw(self, is_live_update: bool = False) -> None:
+        evaluations = sum(map(len, self.view.history.evaluations.values()))
+        if not is_live_update or evaluations != self._evaluations_drawn:
+            self._evaluations_drawn = evaluations
+            self.query_one(Page).show(self._draw)
+
+    def action_model(self) -> None:
+        if variant := self.variant:
+            other: ModelName = "working" if variant.model == "semantic" else "semantic"
+            self._choose(Variant(other, variant.finetuned))
+
+    def action_stage(self) -> None:
+        if variant := self.variant:
+            self._choose(variant._replace(finetuned=not variant.finetuned))
+
+    def _choose(self, variant: Variant) -> None:
+        if variant in self.view.history.evaluations:
+            self.chosen = variant
+            self.draw()
+
+    def _draw(self, size: Size) -> list[Content]:
+        variant, width = self.variant, size.width
+        if not (variant and (metrics := self.view.history.metrics(variant))):
+            return paragraphs(_NOT_YET, width, MUTED)
+        is_side_by_side = 2 * (LABEL_WIDTH + 6 + 3 * len(metrics.accuracy_matrix)) + 12 <= width
+        room = (width - 3) // 2 if is_side_by_side else width
+        matrix = [
+            text("Accuracy, %", HEADING),
+            *paragraphs("after the row's task, on the column's", room, MUTED),
+            *_matrix(metrics, room),
+        ]
+        errors = [
+            text("Where errors go, % of images", HEADING),
+            *paragraphs("from the row's task, to the column's", room, MUTED),
+            *_errors(self.view.history.evaluations[variant][-1], room),
+        ]
+        maps = beside(matrix, errors) if is_side_by_side else [*matrix, BLANK, *errors]
+        return [*self._figures(variant), *_notes(self.view, width), BLANK, *maps]
+
+    def _figures(self, shown: Variant) -> Iterator[Content]:
+        view = self.view
+        names = ("Last", "Average", "Forgot", "Transfer", "Task-IL")
+        title = line(text("Model", HEADING), text("  ◂ headline", MUTED))
+        yield line(left(title, 28), *(right(text(name, MUTED), 9) for name in names))
+        for variant in view.history.evaluations:
+            if metrics := view.history.metrics(variant):
+                others = (
+                    metrics.average_accuracy,
+                    metrics.forgetting,
+                    metrics.backward_transfer,
+                    metrics.task_incremental_accuracy,
+                )
+                last = marked_percent(metrics.last_accuracy, view.preset, variant.finetuned)
+                name = _name(view, variant) + " ◂" * (variant == headline_variant(view.preset))
+                row = line(
+                    text("▌" if variant == shown else " ", "$primary"),
+                    left(name, 27),
+                    *(right(cell, 9) for cell in (last, *map(format_percent, others))),
+                )
+                yield row.stylize("bold on $primary 18%") if variant == shown else row

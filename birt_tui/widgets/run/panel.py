@@ -1,0 +1,51 @@
+"""What every panel of a run is given, and must do."""
+
+from dataclasses import dataclass
+
+from textual.containers import Vertical
+
+from birt_engine import Preset
+from birt_engine.runs.folder import Run
+from birt_engine.runs.history import RunHistory
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    history: RunHistory
+    status: str  # the history's, or what the queue knows better
+    cause: str | None
+
+    @property
+    def preset(self) -> Preset:
+        return self.run.preset
+
+    @property
+    def tasks(self) -> list[list[str]]:
+        return self.history.prepared.tasks if self.history.prepared else []
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("running", "pausing", "paused", "stopping")
+
+
+class Panel(Vertical):
+    view: RunView
+
+    def show(self, view: RunView, is_live_update: bool = False) -> None:
+        self.view = view
+        self.draw(is_live_update)
+
+    def draw(self, is_live_update: bool = False) -> None:
+        """Costly parts may wait a moment when it is only a live update."""
+        raise NotImplementedError
+
+    def take_focus(self) -> None:
+        focusable = [widget for widget in self.query("*") if widget.focusable]
+        self.screen.set_focus(focusable[0] if focusable else self)
+
+
+def step_task(task: int | None, step: int, tasks: int) -> int | None:
+    """None, which is all tasks, comes before the first and after the last."""
+    position = ((0 if task is None else task + 1) + step) % (tasks + 1)
+    return position - 1 if position else None

@@ -1,0 +1,89 @@
+"""The lines above a run's panels: what it is, where it stands and why it ended."""
+
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine.text import format_bytes, format_duration
+from birt_tui.widgets.cells import (
+    ERROR,
+    MUTED,
+    WARNING,
+    bar,
+    joined,
+    left,
+    line,
+    paragraphs,
+    spread,
+    status_badge,
+    text,
+    widest,
+)
+from birt_tui.widgets.run.loss import recent_losses
+from birt_tui.widgets.run.panel import RunView
+
+_CAUSE_LINES = 3
+_RESUMABLE = ("stopped", "interrupted", "failed")
+
+
+def draw_status(view: RunView, size: Size) -> list[Content]:
+    history, width, preset = view.history, size.width, view.preset
+    loading = history.loading
+    share = loading.done / loading.total if loading and loading.total else history.progress
+    progress = line(bar(share, width // 5), f" {share:4.0%}")
+    badge, name = status_badge(view.status), view.run.record.name
+    room = width - progress.cell_length - badge.cell_length - len(view.run.id) - 6
+    title = line(left(text(name, "bold"), min(widest([name]), room)), "  ", badge, "  ")
+    about = text(f"{view.run.id} · {preset.method} on {preset.data.dataset}", MUTED)
+    if title.cell_length + about.cell_length + progress.cell_length >= width:
+        about = text(view.run.id, MUTED)
+    activity, pace = _activity(view), _pace(view, with_hardware=width > 120)
+    if width > 120 and view.is_active and (recent := recent_losses(view)):
+        activity = joined([activity, f"loss {recent['total']:.3g}"])
+    if activity.cell_length + pace.cell_length < width:
+        details = [spread(activity, pace, width)]
+    else:
+        details = [left(activity, width), left(pace, width)]
+    return [spread(line(title, about), progress, width), *details, *_cause(view, width)]
+
+
+def _activity(view: RunView) -> Content:
+    history, preset = view.history, view.preset
+    if view.status == "queued":
+        return text("Waiting for its turn", MUTED)
+    if view.is_active and (history.loading or not view.tasks or history.status == "stopped"):
+        return joined(["loading", history.loading.activity if history.loading else ""])
+    if not view.tasks:
+        return text("It has not trained yet", MUTED)
+    task = f"task {history.task + 1}/{len(view.tasks)}"
+    if view.status == "finished":
+        return joined([task, f"took {format_duration(history.seconds)}"])
+    epochs = {"training": preset.training.epochs, "fine-tuning": preset.finetune.epochs}
+    epoch = f"epoch {history.epoch + 1}/{epochs[history.phase]}" if history.phase in epochs else ""
+    return joined([text(history.phase, "$text-primary"), task, epoch], " ")
+
+
+def _pace(view: RunView, with_hardware: bool) -> Content:
+    history, parts = view.history, []
+    if rate := history.images_per_second:
+        mean = history.images_done / history.step_seconds
+        parts.append(f"{rate if view.is_active else mean:,.0f} img/s")
+    if view.is_active and history.seconds_left is not None:
+        parts.append(f"{format_duration(history.seconds_left)} left")
+    if history.starts:
+        start = history.starts[-1]
+        memory = f" {format_bytes(history.device_bytes)}" if history.device_bytes else ""
+        parts += [start.hardware[:40] * with_hardware, start.device + memory]
+    return joined(parts)
+
+
+def _cause(view: RunView, width: int) -> list[Content]:
+    if view.is_active or view.status == "queued":
+        return []
+    cause = view.cause or "Its process ended without a word." * (view.status == "interrupted")
+    if not cause:
+        return []
+    style = WARNING if view.status in ("stopped", "interrupted") else ERROR
+    lines = paragraphs(cause + " Press r to resume." * (view.status in _RESUMABLE), width, style)
+    if len(lines) > _CAUSE_LINES:
+        lines[_CAUSE_LINES - 1 :] = [text("… The log (6) has the rest.", MUTED)]
+    return lines
