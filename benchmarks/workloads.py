@@ -20,6 +20,7 @@ from birt_engine.data.stream import ClassedImages
 from birt_engine.methods.birt import Birt
 from birt_engine.models.vit import build_network
 from birt_engine.plan import plan_run
+from birt_engine.preset.sizes import representation_shape
 from birt_engine.training.fit import Fit
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.inference import select_exemplars
@@ -128,7 +129,7 @@ def run_baseline(preset: Preset, steps: int) -> Measured:
     draft = baseline.FirstDraft(preset, plan.channels, len(plan.class_names), device)
     first, second = plan.tasks[:2]
     for row in range(preset.memory.size):
-        representation = torch.randn(plan.tokens, preset.model.width, device=device)
+        representation = torch.randn(representation_shape(preset), device=device)
         draft.buffer.append((representation, row % len(first)))
     side, size = preset.data.image_size, preset.training.batch_size
     shape = (sum(plan.train_counts[: second.stop]), side, side, plan.channels)

@@ -13,6 +13,7 @@ from birt_engine.errors import InputError, PresetError
 from birt_engine.preset.conflicts import class_conflicts
 from birt_engine.preset.known_data import KNOWN_DATA, KnownData
 from birt_engine.preset.schema import Preset
+from birt_engine.preset.sizes import attended_tokens, count_parameters, representation_shape
 from birt_engine.preset.tasks import (
     class_order,
     equal_shares,
@@ -59,19 +60,9 @@ class Plan:
         return [self.class_names[task.start : task.stop] for task in self.tasks]
 
     @property
-    def tokens(self) -> int:
-        return (self.preset.data.image_size // self.preset.model.patch_size) ** 2 + 1
-
-    @property
     def parameters(self) -> int:
         """Of g and f_w."""
-        model, width = self.preset.model, self.preset.model.width
-        patch = self.channels * (model.patch_size + 2 * model.patch_overlap) ** 2
-        embedding = (patch + 2 + self.tokens) * width
-        attention = (4 * width + 1 + 3 * model.qkv_bias) * width
-        mlp = 2 * width * model.mlp_width + model.mlp_width + width
-        head = 2 * width + (width + 1) * len(self.class_names)
-        return embedding + model.blocks * (attention + mlp + 4 * width) + head
+        return count_parameters(self.preset, self.channels, len(self.class_names))
 
     def _task_images(self, task: range) -> int:
         return sum(self.train_counts[task.start : task.stop])
@@ -112,7 +103,7 @@ class Plan:
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
         exemplar_bytes = {
-            "birt": FLOAT_BYTES * self.tokens * self.preset.model.width,
+            "birt": FLOAT_BYTES * math.prod(representation_shape(self.preset)),
             "naive": 0,
             "derpp": self.image_bytes + FLOAT_BYTES * len(self.class_names),
         }.get(self.preset.method, self.image_bytes)
@@ -131,7 +122,9 @@ class Plan:
         rows = min(self.preset.training.batch_size, max(map(self._task_images, self.tasks)))
         if self.preset.has_memory and len(self.tasks) > 1:
             rows += self.preset.replay_batch_size
-        activations = rows * self.tokens * model.blocks * (4 * model.width + model.mlp_width)
+        activations = (
+            rows * attended_tokens(self.preset) * model.blocks * (4 * model.width + model.mlp_width)
+        )
         images = sum(self.train_counts) + sum(self.evaluation_counts)
         return {
             # The weights, their gradients and Adam's two moments.

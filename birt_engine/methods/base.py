@@ -52,6 +52,13 @@ class Method:
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         return {"current": F.cross_entropy(self.seen(self.network(images)), labels)}
 
+    def current_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The current rows' cross-entropy in a step that replays."""
+        if margin := self.preset.loss.old_class_margin:
+            old, new = logits.tensor_split([self.classes.start], dim=1)
+            logits = torch.cat([old - margin, new], dim=1)
+        return F.cross_entropy(logits, labels)
+
     def after_step(self, draw: Draw) -> None:
         """Called after the weights' update, if the step had one."""
 

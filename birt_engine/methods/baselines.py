@@ -26,7 +26,9 @@ class ExperienceReplay(Method):
             return super().losses(images, labels, inputs)
         logits = self.seen(self.network(torch.cat([images, self.recalled_images(inputs)])))
         current, replayed = logits.tensor_split([len(images)])
-        return {"current": F.cross_entropy(current, labels)} | self.replay_losses(replayed, inputs)
+        return {"current": self.current_loss(current, labels)} | self.replay_losses(
+            replayed, inputs
+        )
 
     def replay_losses(self, logits: Tensor, inputs: Inputs) -> Losses:
         weight = self.preset.loss.replay

@@ -17,8 +17,10 @@ from birt_engine.data.augment import normalise
 from birt_engine.methods import noise
 from birt_engine.methods.base import CHUNK_ROWS, Draw, Inputs, Losses, Method
 from birt_engine.methods.memory import Columns
+from birt_engine.methods.token_views import draw_token_views, view_tokens
 from birt_engine.models.vit import Classifier, Network
 from birt_engine.preset.schema import Preset
+from birt_engine.preset.sizes import attended_tokens
 from birt_engine.randomness import Generators, reseed
 from birt_engine.runs.events import ModelName
 
@@ -36,6 +38,7 @@ class Birt(Method):
         self.semantic: Classifier | None = None  # there is none in task 1
         self._memory_logits: Tensor | None = None  # f_s on every stored row, until f_s moves
         self._attention_generator = torch.Generator(self.device)
+        self._augments_replay = preset.augment.replay_flip + preset.augment.replay_shift > 0
         self._current_weight = preset.loss.consistency * preset.loss.consistency_current
         self._replay_weight = preset.loss.consistency * preset.loss.consistency_replay
 
@@ -65,10 +68,16 @@ class Birt(Method):
         return {"representations": torch.cat(encoded).float()}
 
     def draw_recall(self, rows: Tensor, generators: Generators) -> dict[str, Tensor]:
-        return {"replay_rows": rows, "replay_labels": self.memory.labels[rows]}
+        inputs = {"replay_rows": rows, "replay_labels": self.memory.labels[rows]}
+        if self._augments_replay:
+            inputs |= draw_token_views(self.preset, len(rows), generators["replay augmentation"])
+        return inputs
 
     def recalled_representations(self, inputs: Inputs) -> Tensor:
-        return self.memory.columns["representations"][inputs["replay_rows"]]
+        stored, rows = self.memory.columns["representations"], inputs["replay_rows"]
+        if self._augments_replay:
+            return view_tokens(stored, rows, inputs["cells"], inputs["flipped"])
+        return stored[rows]
 
     def draw(self, generators: Generators) -> Draw:
         if self.semantic is None:
@@ -86,7 +95,7 @@ class Birt(Method):
         if gates["representation"]:
             inputs |= noise.draw_mixing(rows, settings.representation, generators["representation"])
         if gates["attention"]:
-            tokens = self.memory.columns["representations"].shape[1]
+            tokens = attended_tokens(self.preset)
             inputs["attention_noise"] = noise.draw_attention_noise(
                 (len(self.working.blocks), rows, self.preset.model.heads, tokens, tokens),
                 settings.attention.std,
@@ -112,7 +121,7 @@ class Birt(Method):
         logits = self.seen(self.working(rows, inputs.get("attention_noise")))
         on_current, on_replayed = logits.tensor_split([len(images)])
         losses = {
-            "current": F.cross_entropy(on_current, labels),
+            "current": self.current_loss(on_current, labels),
             "replay": self.preset.loss.replay * F.cross_entropy(on_replayed, targets),
         }
         if self._current_weight or self._replay_weight:
@@ -131,10 +140,16 @@ class Birt(Method):
 
     def _consistency(self, logits: Tensor, teacher: Tensor, current: int, inputs: Inputs) -> Tensor:
         """ρ L_cr (Eqs. 6 and 7). The first `current` rows are the current task's."""
-        loss = self._current_weight * distance(logits[:current], teacher[:current])
+        old_only = self.preset.loss.consistency_classes == "old"
+        classes = slice(self.classes.start if old_only else None)
+        loss = self._current_weight * distance(
+            logits[:current, classes], teacher[:current, classes]
+        )
         if self._replay_weight:
             supervision = teacher[current:] + inputs.get("supervision_noise", 0)
-            loss = loss + self._replay_weight * distance(logits[current:], supervision)
+            loss = loss + self._replay_weight * distance(
+                logits[current:, classes], supervision[:, classes]
+            )
         return loss
 
     @torch.no_grad()
@@ -153,7 +168,7 @@ class Birt(Method):
         """Whether refreshing them whenever f_s moves takes fewer rows than it saves."""
         chances = self.preset.gate_probabilities
         saved = self.preset.replay_batch_size * (1 - chances["representation"])
-        return len(self.memory) * chances["consolidation"] < saved
+        return not self._augments_replay and len(self.memory) * chances["consolidation"] < saved
 
     def _semantic_on_memory(self, semantic: Classifier) -> Tensor:
         chunks = self.memory.columns["representations"].split(CHUNK_ROWS)

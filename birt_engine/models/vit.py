@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from birt_engine.models.blocks import Block, Dropout
+from birt_engine.models.convolutional import ConvolutionalEncoder, TokenMerger
 from birt_engine.preset.schema import Model, Preset
+from birt_engine.preset.sizes import count_patches
 from birt_engine.randomness import generator_for, reseed
 
 
-class Encoder(nn.Module):
+class PatchEncoder(nn.Module):
     """g: normalised images to representations, (batch, tokens, width)."""
 
     def __init__(self, settings: Model, channels: int, image_size: int) -> None:
@@ -28,11 +30,15 @@ class Encoder(nn.Module):
         return representations
 
 
+Encoder = PatchEncoder | ConvolutionalEncoder
+
+
 class Classifier(nn.Module):
     """f: representations to logits, for all of the data's classes."""
 
-    def __init__(self, settings: Model, classes: int) -> None:
+    def __init__(self, settings: Model, patches: int, classes: int) -> None:
         super().__init__()
+        self.merger = TokenMerger(settings, patches) if settings.stem == "conv" else nn.Identity()
         depth = settings.blocks - settings.encoder_blocks
         self.blocks = nn.ModuleList(
             Block(settings, class_token_only=index == depth - 1) for index in range(depth)
@@ -42,6 +48,7 @@ class Classifier(nn.Module):
 
     def features(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
         """`attention_noise` is (blocks, the batch's last rows, heads, tokens, tokens)."""
+        tokens = self.merger(tokens)
         for index, block in enumerate(self.blocks):
             tokens = block(tokens, None if attention_noise is None else attention_noise[index])
         features: Tensor = self.norm(tokens[:, 0])
@@ -67,10 +74,13 @@ class Network(nn.Module):
 
 def build_network(preset: Preset, channels: int, classes: int) -> Network:
     """On the CPU and in evaluation mode, with weights that depend on the preset alone."""
-    settings = preset.model
-    network = Network(
-        Encoder(settings, channels, preset.data.image_size), Classifier(settings, classes)
+    settings, side = preset.model, preset.data.image_size
+    encoder = (
+        ConvolutionalEncoder(settings, channels)
+        if settings.stem == "conv"
+        else PatchEncoder(settings, channels, side)
     )
+    network = Network(encoder, Classifier(settings, count_patches(preset), classes))
     generator = reseed(torch.Generator(), generator_for(preset.seed, "weights"))
     for name, parameter in network.named_parameters():
         if name.endswith("bias"):

@@ -22,7 +22,7 @@ def _conflict(key: str, other_key: str, message: str) -> Conflict:
 
 def find_conflicts(preset: "Preset") -> list[Conflict]:
     """The conflicts that show without opening the data."""
-    conflicts = [*_model_conflicts(preset), *_path_conflicts(preset)]
+    conflicts = [*_model_conflicts(preset), *_stem_conflicts(preset), *_path_conflicts(preset)]
     if known := KNOWN_DATA.get(preset.data.dataset):
         conflicts += class_conflicts(preset, known.class_names)
     return conflicts
@@ -39,6 +39,28 @@ def _model_conflicts(preset: "Preset") -> Iterator[Conflict]:
     if model.encoder_blocks >= model.blocks:
         message = f"must be less than model.blocks ({model.blocks}), so that f keeps a block"
         yield _conflict("model.encoder_blocks", "model.blocks", message)
+
+
+def _stem_conflicts(preset: "Preset") -> Iterator[Conflict]:
+    model, size = preset.model, preset.data.image_size
+    if model.stem == "patches":
+        for name in ("replay_flip", "replay_shift"):
+            if getattr(preset.augment, name):
+                yield _conflict(
+                    f"augment.{name}", "model.stem", "must be 0 unless model.stem is conv"
+                )
+        return
+    if model.encoder_blocks:
+        yield _conflict(
+            "model.encoder_blocks", "model.stem", "must be 0 with the conv stem, which is g"
+        )
+    if model.stem_channels % 4:
+        yield _conflict("model.stem_channels", "model.stem", "must be a multiple of 4")
+    if model.patch_overlap:
+        yield _conflict("model.patch_overlap", "model.stem", "must be 0 with the conv stem")
+    if model.patch_size % 2 or size % (2 * model.patch_size):
+        message = f"must be even, and divide half of data.image_size ({size}), with the conv stem"
+        yield _conflict("model.patch_size", "data.image_size", message)
 
 
 def _path_conflicts(preset: "Preset") -> Iterator[Conflict]:

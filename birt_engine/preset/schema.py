@@ -95,11 +95,27 @@ class Augment(Section):
     crop_ratio: float = Field(
         4 / 3, ge=1, le=4, description="A crop's aspect ratio lies between 1 / this and this."
     )
+    replay_flip: Share = Field(
+        0.0, description="Probability of flipping a stored representation. Needs the `conv` stem."
+    )
+    replay_shift: Share = Field(
+        0.0,
+        description="Probability of shifting a stored representation by up to one token each way. "
+        "Needs the `conv` stem.",
+    )
 
 
 class Model(Section):
     """The vision transformer: the encoder g, then the classifier f."""
 
+    stem: Annotated[Literal["patches", "conv"], AnySpelling] = Field(
+        "patches",
+        description="`patches` embeds each patch linearly. With `conv`, g is two convolutions, "
+        "and f begins with a third, which merges 2 × 2 tokens.",
+    )
+    stem_channels: int = Field(
+        64, ge=4, le=4096, description="Numbers per token that the `conv` stem's g gives."
+    )
     patch_size: int = Field(4, ge=1, le=64, description="Pixels per side of a token (patch_size).")
     patch_overlap: int = Field(
         0, ge=0, le=32, description="Pixels by which a patch reaches into each neighbour."
@@ -142,8 +158,10 @@ class Training(Section):
     accumulation: int = Field(
         2, ge=1, le=4096, description="Steps whose gradients make one update (accum_iter)."
     )
-    optimizer: Annotated[Literal["adam", "adamw"], AnySpelling] = Field(
-        "adam", description="`adam` adds weight decay to the gradient; `adamw` decouples it."
+    optimizer: Annotated[Literal["adam", "adamw", "muon"], AnySpelling] = Field(
+        "adam",
+        description="`adam` adds weight decay to the gradient, and `adamw` decouples it. `muon` "
+        "orthogonalises the updates of hidden matrices, and is `adamw` for the other weights.",
     )
     learning_rate: LearningRate = Field(5e-4, description="The peak learning rate (base_lr).")
     weight_decay: float = Field(1e-6, ge=0, le=10, description="Weight decay (weight_decay).")
@@ -178,12 +196,22 @@ class Loss(Section):
     """The weights of the loss's terms (Eqs. 2, 6 and 8)."""
 
     replay: Weight = Field(0.4, description="Weight of the replayed rows' cross-entropy (α).")
+    old_class_margin: float = Field(
+        0.0,
+        ge=0,
+        le=100,
+        description="Taken off old classes' logits in the current rows' cross-entropy, against "
+        "bias toward the newest classes. It applies to every method that replays.",
+    )
     consistency: Weight = Field(1.0, description="Weight of the whole consistency loss (ρ).")
     consistency_current: Weight = Field(
         0.05, description="Weight of consistency on the current task's rows (β1)."
     )
     consistency_replay: Weight = Field(
         0.01, description="Weight of consistency on the replayed rows (β2)."
+    )
+    consistency_classes: Annotated[Literal["seen", "old"], AnySpelling] = Field(
+        "seen", description="Whose logits consistency compares: all `seen`, or the `old` only."
     )
 
 

@@ -16,6 +16,7 @@ from birt_engine.runs.events import FitPhase
 from birt_engine.training.graphs import StepRunner
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.objectives import Objective
+from birt_engine.training.optimizers import Optimizers
 
 
 class StepOutcome(NamedTuple):
@@ -54,31 +55,17 @@ class Fit:
         self._dropout_generator = torch.Generator(hardware.device)
         self._run = StepRunner(hardware, self._dropout_generator)
         self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
-        self._parameters = list(objective.learner.parameters())
-        self._gradients = [torch.zeros_like(parameter) for parameter in self._parameters]
-        # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
-        self._rate = torch.tensor(self._peak_rate, device=hardware.device)
-        self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
-            settings.optimizer
-        ](
-            self._parameters,
-            lr=self._rate,
-            weight_decay=settings.weight_decay,
-            fused=hardware.device.type != "mps",
-            capturable=hardware.graphs,
-        )
+        self._optimizers = Optimizers(objective.learner, settings, hardware)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Steps are taken inside this."""
-        for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
-            parameter.grad = gradient
-        try:
-            with training_mode(self._objective.learner, self._dropout_generator):
+        learner = self._objective.learner
+        with self._optimizers.attached(), training_mode(learner, self._dropout_generator):
+            try:
                 yield
-        finally:
-            self._optimizer.zero_grad()
-            self._run.release()
+            finally:
+                self._run.release()
 
     def step(self) -> StepOutcome:
         """Nothing in here waits for the device."""
@@ -89,7 +76,7 @@ class Fit:
         losses = self._run(self._accumulate, draw.inputs | {"share": torch.tensor(share)})
         if completes_update:
             factor = rate_factor(self.settings, self.steps_done, self.steps)
-            self._rate.fill_(self._peak_rate * factor)
+            self._optimizers.rate.fill_(self._peak_rate * factor)
             self._run(self._update, {})
         self._objective.after_step(draw)
         self.steps_done += 1
@@ -113,30 +100,21 @@ class Fit:
             terms = self._objective.losses(inputs)
         self.terms = list(terms)
         losses = torch.stack(list(terms.values()))
-        gradients = torch.autograd.grad(losses.sum() * inputs["share"], self._parameters)
-        torch._foreach_add_(self._gradients, gradients)
+        self._optimizers.accumulate(losses.sum() * inputs["share"])
         return losses.detach()
 
     def _update(self, _: Inputs) -> Tensor:
-        self._optimizer.step()
-        torch._foreach_zero_(self._gradients)
-        return self._rate
+        self._optimizers.update()
+        return self._optimizers.rate
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "steps_done": self.steps_done,
-            "optimizer": self._optimizer.state_dict()["state"],
-            "gradients": self._gradients,
+            "optimizers": self._optimizers.state_dict(),
             "generators": self._generators.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.steps_done = state["steps_done"]
-        # The optimiser's options stay this device's, whichever device saved its moments.
-        self._optimizer.load_state_dict(
-            self._optimizer.state_dict() | {"state": state["optimizer"]}
-        )
-        self._optimizer.param_groups[0]["lr"] = self._rate
-        for gradient, saved in zip(self._gradients, state["gradients"], strict=True):
-            gradient.copy_(saved)
+        self._optimizers.load_state_dict(state["optimizers"])
         self._generators.load_state_dict(state["generators"])

@@ -6,7 +6,13 @@ import torch
 import birt_engine
 from benchmarks.workloads import SecondTask
 from birt_engine.runs import events as ev
-from tests.engine.stepping import NOISES, assert_matches_oracle, second_task, with_noises
+from tests.engine.stepping import (
+    FAST_RECIPE,
+    NOISES,
+    assert_matches_oracle,
+    second_task,
+    with_noises,
+)
 from tests.support import tiny_preset
 
 pytestmark = pytest.mark.cuda
@@ -57,6 +63,7 @@ def test_a_step_matches_the_oracle(firing):
         {},
         {"model.dropout": 0.1, "model.attention_dropout": 0.1},
         {"consolidation.probability": 0.1, "finetune.source": "dataset"},
+        FAST_RECIPE,
         {"method": "naive"},
         {"method": "er"},
         {"method": "derpp"},

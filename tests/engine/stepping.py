@@ -10,6 +10,17 @@ from tests.support import tiny_preset
 
 NOISES = ("label", "representation", "attention", "supervision")
 OLD, CURRENT, CLASSES = range(3), range(3, 6), 10
+FAST_RECIPE = {
+    "model.stem": "conv",
+    "model.stem_channels": 8,
+    "model.encoder_blocks": 0,
+    "model.patch_overlap": 0,
+    "augment.replay_flip": 0.5,
+    "augment.replay_shift": 0.5,
+    "training.optimizer": "muon",
+    "loss.old_class_margin": 2.0,
+    "loss.consistency_classes": "old",
+}
 
 
 def with_noises(*firing):
