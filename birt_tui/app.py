@@ -1,5 +1,6 @@
 """The Textual app. It owns the training thread, which so outlives every screen."""
 
+import gc
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from birt_tui.screens.history import HistoryScreen
     from birt_tui.screens.run import RunScreen
 
+_ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
+
 
 # The first screen does not wait for the other two, nor for their plotting library.
 def _run_screen() -> "RunScreen":
@@ -44,8 +47,6 @@ class BirtApp(App[None]):
     TITLE = "birt-tui"
     CSS_PATH = "app.tcss"
     MODES: ClassVar = {"presets": PresetsScreen, "run": _run_screen, "history": _history_screen}
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar = [
         Binding("f1,question_mark", "help", "Help", key_display="f1"),
         Binding("f2", "switch_mode('presets')", "Presets", show=False),
@@ -142,7 +143,8 @@ class BirtApp(App[None]):
         if self.draft and self.draft.changes:
             losses.append(f"Your unsaved edits to {self.draft.title} will be lost.")
         question = Question("Quit birt-tui?", losses, {"y": "Quit"})
-        if not losses or await self.push_screen_wait(question):
+        answer = await self.push_screen_wait(question) if losses else "y"
+        if answer:
             self.draft = None
             self.queue.halt(QUIT_CAUSE)
             self._exit_once_halted()
@@ -188,6 +190,7 @@ def launch(
     elif start:
         start.refuse_if_live()
     job = Job(start, control or Control(), device) if start else None
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     app = BirtApp(job, watch)
     with stopping_on_signals(app.queue.halt) as signals, reserving_terminal():
         try:

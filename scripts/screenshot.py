@@ -53,7 +53,8 @@ async def photograph() -> str:
             if job.failure:
                 raise SystemExit(job.failure)
             await asyncio.sleep(0.05)
-        assert isinstance(screen := app.screen, RunScreen)
+        screen = app.screen
+        assert isinstance(screen, RunScreen)
         screen.beat()
         await screen.action_panel("overview")
         await pilot.pause()

@@ -4,25 +4,37 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.screen import Screen
-from textual.widgets import Footer
 
-from birt_tui.widgets.top_bar import TopBar
+from birt_tui.widgets.bars import KeyBar, TopBar
 
 if TYPE_CHECKING:
     from birt_tui.app import BirtApp
 
 BEAT_SECONDS = 0.5
+_WIDTHS = [(0, "-narrow"), (132, "-wide")]
+_HEIGHTS = [(0, "-short"), (36, "-tall")]
 
 
 class MainScreen(Screen[None]):
     MODE: ClassVar[str]
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
+    VERTICAL_BREAKPOINTS = _HEIGHTS
     if TYPE_CHECKING:
         app: BirtApp
+
+    def __init__(self) -> None:
+        # Known beforehand, the size does not restyle every widget just after it is made.
+        width, height = self.app.size
+        classes = [
+            [name for least, name in breakpoints if extent >= least][-1]
+            for extent, breakpoints in ((width, _WIDTHS), (height, _HEIGHTS))
+        ]
+        super().__init__(classes=" ".join(classes))
 
     def compose(self) -> ComposeResult:
         yield TopBar(self.MODE, self.app.queue)
         yield from self.compose_body()
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError

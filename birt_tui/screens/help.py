@@ -54,7 +54,7 @@ _TOPICS = {
         "●": "A setting that you changed; a marked run",
         "*": "Fine-tuned on old images beyond the memory",
         "v": "Evaluated on the validation share, not the test set",
-        "▔": "Fine-tuning, along the top of a loss chart",
+        "═": "Fine-tuning, along the top of a loss chart",
     },
 }
 

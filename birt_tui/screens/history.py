@@ -16,7 +16,7 @@ from birt_engine.runs.folder import Run
 from birt_tui.background import in_background
 from birt_tui.screens.dialogs import NamePrompt, Question
 from birt_tui.screens.run_actions import RunActionsScreen
-from birt_tui.widgets.cells import ERROR, MUTED, WARNING, joined, left, plural, text
+from birt_tui.widgets.cells import ERROR, MUTED, WARNING, Piece, joined, left, plural, text
 from birt_tui.widgets.history.catalogue import Catalogue, Entry
 from birt_tui.widgets.history.table import RunTable, Sweep
 from birt_tui.widgets.run.caveats import MEANINGS, caveats
@@ -29,14 +29,14 @@ class HistoryScreen(RunActionsScreen):
     MODE = "history"
     AUTO_FOCUS = "RunTable"
     BINDINGS: ClassVar = [
-        Binding("space", "mark", "Mark", key_display="spc", tooltip="Mark the run for comparing"),
+        Binding("space", "mark", "Mark", tooltip="Mark the run for comparing"),
         Binding("c", "compare", "Compare", tooltip="Compare the marked runs"),
         Binding("slash", "app.focus('filter')", "Filter", tooltip="Filter the runs"),
         Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
         Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
         Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
         Binding("s", "stop", "Stop", tooltip="Stop the run, or take it off the queue"),
-        Binding("n", "rename", "Name", tooltip="Rename the run"),
+        Binding("n", "rename", "Rename", tooltip="Rename the run"),
         Binding("d,delete", "delete", "Delete", tooltip="Delete the run's folder"),
         Binding("e", "edit", "Edit", show=False, tooltip="Copy the run's preset to the editor"),
         Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or the marks"),
@@ -86,7 +86,7 @@ class HistoryScreen(RunActionsScreen):
         paths = {entry.run.path for entry in entries}
         self.table.entries, self.has_scanned = entries, True
         self.table.marked = [path for path in self.table.marked if path in paths]
-        self.table.arrange()
+        self.table.rebuild()
         self._describe()
 
     @on(RunTable.Moved)
@@ -110,7 +110,11 @@ class HistoryScreen(RunActionsScreen):
         row, about = self.table.current, text("")
         if isinstance(row, Entry):
             summary = row.summary
-            facts = [text(summary.id, MUTED), summary.name, summary.sweep_variant or ""]
+            facts: list[Piece] = [
+                text(summary.id, MUTED),
+                summary.name,
+                summary.sweep_variant or "",
+            ]
             about = joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
         elif row:
             about = text("A sweep. Enter folds it, and space marks all its runs.", MUTED)
@@ -119,13 +123,13 @@ class HistoryScreen(RunActionsScreen):
         if self._unreadable:
             lines.append(text(f"{len(self._unreadable)} skipped. {self._unreadable[0]}", ERROR))
         lines = [left(note, size.width) for note in lines if note or note is about]
-        self.query_one("#run-notes").styles.height = len(lines)
+        self.query_one("#run-notes", Sheet).fit(len(lines))
         return lines
 
     @on(Input.Changed)
     def _filter(self, event: Input.Changed) -> None:
         self.table.words = event.value.lower().split()
-        self.table.arrange()
+        self.table.rebuild()
         self._describe()
 
     @on(Input.Submitted)
@@ -159,7 +163,7 @@ class HistoryScreen(RunActionsScreen):
     def _open(self) -> None:
         if isinstance(row := self.table.current, Sweep):
             self.table.folded ^= {row.name}
-            self.table.arrange()
+            self.table.rebuild()
         elif row:
             self.app.show_run(row.run)
 

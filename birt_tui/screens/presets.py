@@ -25,7 +25,7 @@ from birt_tui.widgets.cells import MUTED, WARNING, joined, paragraphs, text
 from birt_tui.widgets.editor.explanations import draw_field_help, draw_plan, draw_refusal
 from birt_tui.widgets.editor.field_row import FieldRow
 from birt_tui.widgets.editor.finder import SettingFinder
-from birt_tui.widgets.editor.form import PresetForm, SectionHeader
+from birt_tui.widgets.editor.form import PresetForm, Section
 from birt_tui.widgets.editor.library import PresetList
 from birt_tui.widgets.sheet import Page, Sheet
 
@@ -70,8 +70,7 @@ class PresetsScreen(MainScreen):
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="editor"):
             yield PresetList(id="library", classes="pane")
-            with Vertical(id="settings", classes="pane"):
-                yield self.form
+            yield self.form
             with Vertical(id="implications", classes="pane") as pane:
                 pane.border_title = "Plan"
                 yield Page(id="plan")
@@ -131,7 +130,8 @@ class PresetsScreen(MainScreen):
         origin = "from a run" if file is None else "built-in" if file.built_in else ""
         unsaved = text(f"{changes} unsaved" * bool(changes), WARNING)
         title = joined([self.draft.title, text(origin, MUTED), unsaved])
-        self.query_one("#settings").border_title = title
+        if self.form.border_title != title.markup:
+            self.form.border_title = title
         self._explain()
 
     @on(events.DescendantFocus)
@@ -144,8 +144,8 @@ class PresetsScreen(MainScreen):
             sheet.show(partial(draw_field_help, field, saved, is_changed))
             return
         about = _WELCOME
-        if isinstance(focused, SectionHeader):
-            about = f"{focused.section.fields[0].section_description}\nEnter opens or closes it."
+        if isinstance(focused, Section):
+            about = f"{focused.fields[0].section_description}\nEnter opens or closes it."
         sheet.show(lambda size: paragraphs(about, size.width, MUTED))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -171,7 +171,7 @@ class PresetsScreen(MainScreen):
         file = self.query_one(PresetList).current
         is_being_edited = file == self.draft.file and self.draft.changes
         if file and (is_being_edited or (await self._may_leave() and self._open(file))):
-            self.form.sections[0].header.focus()
+            self.form.sections[0].focus()
 
     @work
     async def open_draft(self, draft: Draft) -> None:
@@ -186,12 +186,15 @@ class PresetsScreen(MainScreen):
             return False
         return True
 
+    async def _ask_about_edits(self, verb: str, answers: dict[str, str]) -> str | None:
+        facts = [f"You changed {', '.join(self.draft.changes)}."]
+        question = Question(f"{verb} {self.draft.title}?", facts, answers)
+        return await self.app.push_screen_wait(question)
+
     async def _may_leave(self) -> bool:
         if not self.draft.changes:
             return True
-        facts = [f"You changed {', '.join(self.draft.changes)}."]
-        question = Question(f"Save {self.draft.title}?", facts, {"s": "Save", "d": "Discard"})
-        answer = await self.app.push_screen_wait(question)
+        answer = await self._ask_about_edits("Save", {"s": "Save", "d": "Discard"})
         return await self._save() if answer == "s" else answer == "d"
 
     async def _save(self) -> bool:
@@ -233,8 +236,8 @@ class PresetsScreen(MainScreen):
 
     @work
     async def action_revert(self) -> None:
-        facts = [f"You changed {', '.join(self.draft.changes)}."]
-        question = Question(f"Revert {self.draft.title}?", facts, {"y": "Revert"})
-        if self.draft.changes and await self.app.push_screen_wait(question):
+        if not self.draft.changes:
+            return
+        if await self._ask_about_edits("Revert", {"y": "Revert"}):
             self.draft.revert()
             self._load(self.draft)

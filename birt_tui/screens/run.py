@@ -1,5 +1,6 @@
 """One run in its panels. It is read from its log, whichever process writes that."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual import work
@@ -8,13 +9,14 @@ from textual.binding import Binding
 from textual.containers import Container
 from textual.content import Content
 from textual.geometry import Size
-from textual.widgets import Static, Tab, Tabs
+from textual.widgets import Static
 
 from birt_engine import InputError
 from birt_engine.runs.folder import Run, RunFollower
 from birt_tui.background import in_background
 from birt_tui.screens.run_actions import RunActionsScreen
-from birt_tui.widgets.cells import WARNING, line, text
+from birt_tui.widgets.bars import TabBar
+from birt_tui.widgets.cells import text
 from birt_tui.widgets.run.accuracy import AccuracyPanel
 from birt_tui.widgets.run.buffer import BufferPanel
 from birt_tui.widgets.run.log import LogPanel, count_warnings
@@ -34,11 +36,6 @@ _PANELS: dict[str, type[Panel]] = {
     "log": LogPanel,
 }
 _NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
-
-
-def _tab_label(name: str, warnings: int = 0) -> Content:
-    number = text(f"{list(_PANELS).index(name) + 1} ", "dim")
-    return line(number, name.capitalize(), text(f" !{warnings}" * bool(warnings), WARNING))
 
 
 class RunScreen(RunActionsScreen):
@@ -63,15 +60,12 @@ class RunScreen(RunActionsScreen):
         self.panel: Panel | None = None
         self._run: Run | None = None
         self._follower: RunFollower | None = None
-        self._warnings = 0
 
     def compose_body(self) -> ComposeResult:
         yield Static(classes="empty")
         with Container(id="run-body"):
             yield Sheet(id="status")
-            tabs = Tabs(*(Tab(_tab_label(name), id=f"{name}-tab") for name in _PANELS))
-            tabs.can_focus = False
-            yield tabs
+            yield TabBar(list(_PANELS), partial(self.call_later, self.action_panel))
             yield Container(id="panels")
 
     def on_mount(self) -> None:
@@ -129,19 +123,17 @@ class RunScreen(RunActionsScreen):
             return
         if self.panel and previous:
             self.panel.show(view, is_live_update=view == previous)
-        if (warnings := count_warnings(view)) != self._warnings:
-            self._warnings = warnings
-            self.query_one("#log-tab", Tab).label = _tab_label("log", warnings)
+        self._mark_tabs()
 
     def _draw_status(self, size: Size) -> list[Content]:
         lines = draw_status(self.view, size) if self.view else []
-        self.query_one("#status").styles.height = max(2, len(lines))
+        self.query_one("#status", Sheet).fit(max(2, len(lines)))
         return lines
 
-    async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
-        name = event.tabs.active.removesuffix("-tab")
-        if self.panel and self.panel.id != name:
-            await self.action_panel(name)
+    def _mark_tabs(self) -> None:
+        warnings = count_warnings(self.view) if self.view else 0
+        active = (self.panel and self.panel.id) or "overview"
+        self.query_one(TabBar).set(active, {"log": f" !{warnings}" * bool(warnings)})
 
     async def action_panel(self, name: str) -> None:
         """Panels are made when first seen, and only the one in view is kept up to date."""
@@ -156,7 +148,7 @@ class RunScreen(RunActionsScreen):
             self.panel = container.get_child_by_id(name, Panel)
             for child in container.children:
                 child.display = child is self.panel
-            self.query_one(Tabs).active = f"{name}-tab"
+            self._mark_tabs()
             if self.view:
                 self.panel.show(self.view)
                 self.panel.take_focus()

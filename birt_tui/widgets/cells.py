@@ -61,7 +61,9 @@ def spread(start: Piece, end: Piece, width: int) -> Content:
 
 def wrapped(piece: Piece, width: int, indent: int = 0) -> list[Content]:
     """`indent` applies from the second line on."""
-    first, *others = _content(piece).wrap(max(width - indent, 4)) or [BLANK]
+    if (content := _content(piece)).cell_length <= width:
+        return [content]
+    first, *others = content.wrap(max(width - indent, 4))
     return [first.rstrip(), *(other.rstrip().pad_left(indent) for other in others)]
 
 

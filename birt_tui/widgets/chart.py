@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from textual.geometry import Size
 from textual.timer import Timer
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
@@ -71,16 +72,27 @@ def _short(value: float) -> str:
 class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id, allow_pan_and_zoom=False)
+        self.set_x_formatter(_Labels({}))
+        self.set_y_formatter(_Labels({}))
         self.figure = Figure()
         self._source: Callable[[int], Figure] = lambda _: Figure()
         self._next_draw = 0.0
+        self._theme = ""
+        self._drawn_size = Size()
         self._pending: Timer | None = None
 
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, _LABEL_WIDTH
 
     def on_resize(self) -> None:
-        self._draw()
+        if self.size != self._drawn_size:
+            self._draw()
+
+    def notify_style_update(self) -> None:
+        """The library would draw everything again whenever the focus comes or goes."""
+        if self._theme != self.app.theme:
+            self._theme = self.app.theme
+            super().notify_style_update()
 
     def show(self, source: Callable[[int], Figure], at_once: bool = True) -> None:
         """`source` makes a figure for a number of columns."""
@@ -98,7 +110,10 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
         if columns < 4 or self.size.height < 4:
             return
         self._next_draw = time.monotonic() + max(1.0, self.size.area / _CELLS_PER_SECOND)
-        self.figure = figure = self._source(columns)
+        figure = self._source(columns)
+        if (figure, self.size) == (self.figure, self._drawn_size):
+            return
+        self.figure, self._drawn_size = figure, self.size
         self.clear()
         self.set_xlimits(0, 1)
         self.set_ylimits(0, 1)
@@ -111,7 +126,7 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
         for start, stop in figure.marked:
             cells = range(int(across(start) * columns), int(across(stop) * columns) + 1)
             xs = [(cell + 0.5) / columns for cell in cells]
-            self.scatter(xs, [0.9999] * len(xs), marker="▔", marker_style="#8b98ad")
+            self.scatter(xs, [0.9999] * len(xs), marker="═", marker_style="#8b98ad")
         self._draw_series(figure, across)
 
     def _draw_series(self, figure: Figure, across: Callable[[float], float]) -> None:

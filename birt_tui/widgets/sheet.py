@@ -22,8 +22,6 @@ class Lines(ScrollView):
 
     def render_line(self, y: int) -> Strip:
         x, index = self.scroll_offset.x, self.scroll_offset.y + y
-        if index >= self.virtual_size.height:
-            return Strip.blank(self.size.width, self.visual_style.rich_style)
         style = self.style_at(index)
         strip = Strip(self.line_at(index).render_segments(style))
         return strip.crop_extend(x, x + self.size.width, style.rich_style)
@@ -45,6 +43,10 @@ class Sheet(Lines, can_focus=False):
         self._drawing = drawing
         self.redraw()
 
+    def fit(self, height: int) -> None:
+        if height != self.size.height:
+            self.styles.height = height
+
     def on_resize(self) -> None:
         self.redraw()
 
@@ -55,7 +57,9 @@ class Sheet(Lines, can_focus=False):
         if len(lines) == len(self.lines) and all(map(Content.is_same, lines, self.lines)):
             return
         self.lines = lines
-        self.virtual_size = Size(max((line.cell_length for line in lines), default=0), len(lines))
+        if self.can_focus:  # a new virtual size lays the screen out, and only a Page needs one
+            width = max((line.cell_length for line in lines), default=0)
+            self.virtual_size = Size(max(width, size.width), len(lines))
         self.refresh()
 
     def line_at(self, index: int) -> Content:

@@ -1,25 +1,52 @@
-"""One setting in the form: its name, its control, its description and its problem."""
+"""One setting in the form: its name, its control, its description and its problem.
+
+The row draws all but the control itself, since every widget delays the first screen.
+"""
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from textual import on
 from textual.app import ComposeResult
+from textual.content import Content
+from textual.geometry import Size
 from textual.message import Message
+from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Checkbox, Input, Select, Static
+from textual.widgets import Checkbox, Input, Select
 
 from birt_engine.preset.editing import Draft
-from birt_engine.preset.fields import PresetField
-from birt_tui.widgets.cells import ERROR, MUTED, WARNING, line, text
+from birt_engine.preset.fields import PresetField, preset_fields
+from birt_tui.widgets.cells import BLANK, ERROR, MUTED, WARNING, left, line, text, wrapped
 from birt_tui.widgets.editor.controls import control_for, spelled
 
+DESCRIBED_FROM = 66  # the row's width
+_DESCRIPTION_COLUMN = 44
 # Descriptions give the paper's symbol in brackets: a letter, perhaps with an index.
 _SYMBOL = re.compile(r"\(([^\W\d_](?:_\w|\d)?)\)")
 
 
 def described(field: PresetField) -> str:
     return field.description.replace("`", "")
+
+
+@lru_cache(maxsize=256)
+def _draw(key: str, is_changed: bool, problem: str | None, width: int) -> list[Content]:
+    field = preset_fields()[key]
+    sign, style = ("×", ERROR) if problem else ("●", WARNING) if is_changed else (" ", "")
+    symbol = _SYMBOL.search(field.description)
+    name = text(f"{sign} {key.rpartition('.')[2]}", style)
+    lines = [line(name, text(f" {symbol[1]}" if symbol else "", MUTED))]
+    if width >= DESCRIBED_FROM:
+        about = wrapped(text(described(field), "$foreground 55%"), width - _DESCRIPTION_COLUMN - 1)
+        lines = [
+            line(left("" if y else lines[0], _DESCRIPTION_COLUMN), row)
+            for y, row in enumerate(about)
+        ]
+    if problem:
+        lines += [row.pad_left(2) for row in wrapped(text(problem, ERROR), width - 3)]
+    return lines
 
 
 class FieldRow(Widget):
@@ -31,42 +58,36 @@ class FieldRow(Widget):
         super().__init__()
         self.field, self._draft = field, draft
         self.control = control_for(field, draft.values[field.key])
+        self.is_changed = False
+        self.problem: str | None = None
         self._shown = self.control.typed()
-        self._state: tuple[bool, str | None] = (False, None)
-        self._label = Static(classes="label")
-        self._problem: Static | None = None
-        self._write_label()
 
     def compose(self) -> ComposeResult:
-        yield self._label
         yield self.control
-        yield Static(text(described(self.field)), classes="description")
+
+    def _lines(self, width: int) -> list[Content]:
+        return _draw(self.field.key, self.is_changed, self.problem, width)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render_line(self, y: int) -> Strip:
+        lines, style = self._lines(self.size.width), self.visual_style
+        strip = Strip((lines[y] if y < len(lines) else BLANK).render_segments(style))
+        return strip.crop_extend(0, self.size.width, style.rich_style)
 
     def load(self, draft: Draft) -> None:
         self._draft = draft
-        self.control.put(draft.values[self.field.key])
-        self._shown = self.control.typed()
+        if spelled(draft.values[self.field.key]) != self.control.typed():
+            self.control.put(draft.values[self.field.key])
+            self._shown = self.control.typed()
 
     def mark(self, is_changed: bool, problem: str | None) -> None:
-        if (is_changed, problem) == self._state:
-            return
-        self._state = is_changed, problem
-        self._write_label()
-        if problem and self._problem is None:
-            self._problem = Static(classes="problem")
-            self.mount(self._problem)
-        if self._problem:
-            self._problem.update(text(problem or ""))
-            self._problem.display = bool(problem)
-        if problem and self.has_focus_within:
-            self.call_after_refresh(self.scroll_visible, animate=False)
-
-    def _write_label(self) -> None:
-        is_changed, problem = self._state
-        sign, style = ("×", ERROR) if problem else ("●", WARNING) if is_changed else (" ", "")
-        symbol = _SYMBOL.search(self.field.description)
-        name = text(f"{sign} {self.field.key.rpartition('.')[2]}", style)
-        self._label.update(line(name, text(f" {symbol[1]}" if symbol else "", MUTED)), layout=False)
+        if (is_changed, problem) != (self.is_changed, self.problem):
+            self.refresh(layout=problem != self.problem)
+            self.is_changed, self.problem = is_changed, problem
+            if problem and self.has_focus_within:
+                self.call_after_refresh(self.scroll_visible, animate=False)
 
     @on(Input.Changed)
     @on(Select.Changed)

@@ -6,81 +6,70 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import VerticalGroup, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widget import Widget
 
 from birt_engine.preset.editing import Draft
 from birt_engine.preset.fields import PresetField, preset_fields
 from birt_tui.widgets.cells import ERROR, HEADING, MUTED, WARNING, left, line, text
-from birt_tui.widgets.editor.field_row import FieldRow
+from birt_tui.widgets.editor.field_row import DESCRIBED_FROM, FieldRow
 
 _OPEN_AT_FIRST = 2
-_TITLE_WIDTH = 26
+_TITLE_WIDTH = 23
 
 
-class SectionHeader(Widget, can_focus=True):
+class Section(Widget, can_focus=True):
+    """A section's heading. Its rows follow it in the form."""
+
     BINDINGS: ClassVar = [Binding("enter,space", "fold", "Open or close", show=False)]
 
-    def __init__(self, section: "FormSection") -> None:
-        super().__init__()
-        self.section = section
-        self.counts = (0, 0)  # changes and problems
-
-    def render(self) -> Content:
-        (changes, problems), section = self.counts, self.section
-        title = line(
-            text(f"{'▼' if section.is_open else '▶'} {section.title}", HEADING),
-            text(f" ●{changes}" * bool(changes), WARNING),
-            text(f" ×{problems}" * bool(problems), ERROR),
-        )
-        about = text(section.fields[0].section_description, MUTED)
-        if _TITLE_WIDTH + about.cell_length > self.size.width:
-            return title
-        return line(left(title, max(_TITLE_WIDTH, title.cell_length + 1)), about)
-
-    async def action_fold(self) -> None:
-        await self.section.set_open(not self.section.is_open)
-
-    async def on_click(self) -> None:
-        await self.action_fold()
-
-
-class FormSection(VerticalGroup):
     def __init__(self, fields: list[PresetField], form: "PresetForm", is_open: bool) -> None:
         super().__init__()
         self.fields, self._form, self.is_open = fields, form, is_open
-        self.title = fields[0].section or "run"
-        self.header = SectionHeader(self)
-        self.rows: dict[str, FieldRow] = {}
+        self.rows = self._make_rows() if is_open else {}
+        self._counts = (0, 0)  # changes and problems
 
-    def compose(self) -> ComposeResult:
-        yield self.header
-        if self.is_open:
-            yield from self._make_rows()
+    def _make_rows(self) -> dict[str, FieldRow]:
+        return {field.key: FieldRow(field, self._form.draft) for field in self.fields}
 
-    def _make_rows(self) -> list[FieldRow]:
-        self.rows = {field.key: FieldRow(field, self._form.draft) for field in self.fields}
-        return list(self.rows.values())
+    def render(self) -> Content:
+        changes, problems = self._counts
+        title = line(
+            text(f"{'▼' if self.is_open else '▶'} {self.fields[0].section or 'run'}", HEADING),
+            text(f" ●{changes}" * bool(changes), WARNING),
+            text(f" ×{problems}" * bool(problems), ERROR),
+        )
+        if self.size.width < DESCRIBED_FROM:
+            return title
+        title = left(title, max(_TITLE_WIDTH, title.cell_length + 1))
+        return left(line(title, text(self.fields[0].section_description, MUTED)), self.size.width)
 
     async def set_open(self, is_open: bool) -> None:
         self.is_open = is_open
         if is_open and not self.rows:
-            await self.mount_all(self._make_rows())
-            self.mark()
+            self.rows = self._make_rows()
+            await self._form.mount_all(self.rows.values(), after=self)
+            self.mark(self._form.draft.changes)
         for row in self.rows.values():
             row.display = is_open
-        self.header.refresh()
+        self.refresh()
 
-    def mark(self) -> None:
-        changes, problems = self._form.draft.changes, self._form.problems
-        keys = {field.key for field in self.fields}
-        counts = len(keys & changes.keys()), len(keys & problems.keys())
-        if counts != self.header.counts:
-            self.header.counts = counts
-            self.header.refresh()
+    def mark(self, changes: Mapping[str, object]) -> None:
+        keys, problems = {field.key for field in self.fields}, self._form.problems
+        if (counts := (len(keys & changes.keys()), len(keys & problems.keys()))) != self._counts:
+            self._counts = counts
+            self.refresh()
         for key, row in self.rows.items():
             row.mark(key in changes, problems.get(key))
+
+    async def action_fold(self) -> None:
+        await self.set_open(not self.is_open)
+        if self.is_open:
+            self._form.call_after_refresh(self._form.scroll_to_center, self, animate=False)
+
+    async def on_click(self) -> None:
+        await self.action_fold()
 
 
 class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
@@ -92,28 +81,29 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
     ]
 
     def __init__(self, draft: Draft) -> None:
-        super().__init__()
+        super().__init__(classes="pane")
         self.draft = draft
         self.problems: Mapping[str, str] = {}
         groups = groupby(preset_fields().values(), key=lambda field: field.section)
         self.sections = [
-            FormSection(list(fields), self, is_open=index < _OPEN_AT_FIRST)
+            Section(list(fields), self, is_open=index < _OPEN_AT_FIRST)
             for index, (_, fields) in enumerate(groups)
         ]
 
     def compose(self) -> ComposeResult:
-        yield from self.sections
+        for section in self.sections:
+            yield section
+            yield from section.rows.values()
 
     def load(self, draft: Draft) -> None:
         self.draft = draft
-        for section in self.sections:
-            for row in section.rows.values():
-                row.load(draft)
+        for row in self.query_children(FieldRow):
+            row.load(draft)
 
     def mark(self, problems: Mapping[str, str]) -> None:
-        self.problems = problems
+        self.problems, changes = problems, self.draft.changes
         for section in self.sections:
-            section.mark()
+            section.mark(changes)
 
     async def go_to(self, key: str) -> None:
         section = next(s for s in self.sections if preset_fields()[key] in s.fields)
@@ -124,15 +114,12 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
         self.call_after_refresh(self.scroll_to_center, row, animate=False)
 
     def action_step(self, steps: int) -> None:
-        stops: list[Widget] = []
-        for section in self.sections:
-            stops += [section.header, *(r.control for r in section.rows.values() if r.display)]
-        if (focused := self.screen.focused) in stops:
-            stop = stops[max(0, min(stops.index(focused) + steps, len(stops) - 1))]
-            self.screen.set_focus(stop, scroll_visible=False)
-            is_header = isinstance(stop, SectionHeader)
-            whole = stop if is_header else stop.query_ancestor(FieldRow)
-            self.scroll_to_widget(whole, animate=False)
+        stops = list(self.displayed_children)
+        index = next((n for n, stop in enumerate(stops) if stop.has_focus_within), 0)
+        stop = stops[max(0, min(index + steps, len(stops) - 1))]
+        target = stop.control if isinstance(stop, FieldRow) else stop
+        self.screen.set_focus(target, scroll_visible=False)
+        self.scroll_to_widget(stop, animate=False, immediate=True)
 
     def on_input_submitted(self) -> None:
         self.action_step(1)

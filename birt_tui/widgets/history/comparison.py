@@ -1,5 +1,6 @@
 """Runs side by side: their curves, their figures, and the settings in which they differ."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -71,11 +72,14 @@ def loss_overlay(runs: Sequence[Compared], logarithmic: bool, columns: int) -> F
 def accuracy_overlay(runs: Sequence[Compared], columns: int) -> Figure:
     tasks = _task_count(runs)
     labels = task_labels(range(tasks), columns)
-    figure = Figure(x_limits=(-0.3, tasks - 0.7), x_labels=labels, y_limits=(0, 100))
+    figure = Figure(x_limits=(-0.3, tasks - 0.7), x_labels=labels)
     for index, (summary, _) in enumerate(runs):
         if metrics := summary.variants.get(headline_variant(summary.preset).key):
             ys = metrics.accuracy_after_task
             figure.series.append(Series(range(len(ys)), ys, series_colour(index)))
+    heights = [y for series in figure.series for y in series.ys] or [0, 100]
+    low = min(90, 10 * math.floor(min(heights) / 10))
+    figure.y_limits = low, max(low + 10, 10 * math.ceil(max(heights) / 10))
     return figure
 
 

@@ -51,7 +51,7 @@ class RunTable(RowList[Entry | Sweep]):
         self.folded: set[str] = set()
         self.matching = 0
 
-    def arrange(self) -> None:
+    def rebuild(self) -> None:
         """Filter, sort and group. The cursor stays on its row."""
         entries = [e for e in self.entries if not self.words or e.matches(self.words)]
         entries.sort(key=MADE.value, reverse=True)
@@ -74,7 +74,7 @@ class RunTable(RowList[Entry | Sweep]):
         is_largest_first = column.is_number or column is MADE
         self.descending = not self.descending if column is self.order else is_largest_first
         self.order = column
-        self.arrange()
+        self.rebuild()
         self.move_to(0)
 
     def toggle_mark(self) -> None:

@@ -29,10 +29,11 @@ from birt_tui.widgets.cells import (
     wrapped,
 )
 from birt_tui.widgets.run.caveats import caveats, marked_percent
-from birt_tui.widgets.run.heat_map import LABEL_WIDTH, cell_width, heat_map, number
+from birt_tui.widgets.run.heat_map import LABEL_WIDTH, cell_size, heat_map, number
 from birt_tui.widgets.run.panel import Panel, RunView
 from birt_tui.widgets.sheet import Page
 
+_MARGIN = 6
 _NOT_YET = "None yet. Accuracy is measured after each task."
 
 
@@ -54,19 +55,17 @@ def _evaluated(view: RunView, wanted: Variant) -> Variant | None:
     return next((variant for variant in nearest if variant in view.history.evaluations), None)
 
 
-def _matrix(metrics: Metrics, width: int) -> list[Content]:
+def _matrix(metrics: Metrics, cell: Size) -> list[Content]:
     matrix = metrics.accuracy_matrix
-    cell = cell_width(len(matrix), width - 6)
     overall = [text("all", MUTED), *(text(f"{v:.1f}", "bold") for v in metrics.accuracy_after_task)]
-    rows = zip(heat_map(matrix, cell), overall, strict=True)
-    lines = [line(row, right(figure, 6)) for row, figure in rows]
+    lines = heat_map(matrix, cell, margin=[right(figure, _MARGIN) for figure in overall])
     lost = [max(row[j] for row in matrix[j:-1]) - matrix[-1][j] for j in range(len(matrix) - 1)]
     if lost:
-        lines.append(line(text("lost", MUTED), "".join(number(value, cell) for value in lost)))
+        lines.append(line(text("lost", MUTED), "".join(number(v, cell.width) for v in lost)))
     return lines
 
 
-def _errors(evaluation: Evaluated, width: int) -> list[Content]:
+def _errors(evaluation: Evaluated, cell: Size) -> list[Content]:
     """The diagonal holds the errors that stay within the image's own task."""
     shares = [
         [100 * (n - correct * (task == other)) / sum(row) for other, n in enumerate(row)]
@@ -74,14 +73,14 @@ def _errors(evaluation: Evaluated, width: int) -> list[Content]:
             zip(evaluation.confusion, evaluation.correct, strict=True)
         )
     ]
-    return heat_map(shares, cell_width(len(shares), width), max(20, *map(max, shares)))
+    return heat_map(shares, cell, max(20, *map(max, shares)))
 
 
 def draw_accuracy_card(view: RunView, size: Size) -> list[Content]:
     variant = _evaluated(view, headline_variant(view.preset))
     if not (variant and (metrics := view.history.metrics(variant))):
         return paragraphs(_NOT_YET, size.width, MUTED)
-    tasks, width = len(metrics.accuracy_matrix), min(size.width, 40)
+    tasks = len(metrics.accuracy_matrix)
     figures = {
         f"After task {tasks}": marked_percent(
             metrics.last_accuracy, view.preset, variant.finetuned
@@ -89,15 +88,13 @@ def draw_accuracy_card(view: RunView, size: Size) -> list[Content]:
         "Average": format_percent(metrics.average_accuracy),
         "Forgetting": format_percent(metrics.forgetting),
     }
-    lines = [spread(text(name, MUTED), text(v, "bold"), width) for name, v in figures.items()]
-    lines += _notes(view, size.width)
-    room, cell = size.height - len(lines), cell_width(tasks, size.width)
-    if tasks < room and LABEL_WIDTH + tasks * cell <= size.width:
-        return [
-            *lines,
-            *[BLANK] * (tasks + 1 < room),
-            *heat_map(metrics.accuracy_matrix, cell),
-        ]
+    lines = [spread(text(name, MUTED), text(v, "bold"), size.width) for name, v in figures.items()]
+    row = joined((line(text(f"{n} ", MUTED), text(v, "bold")) for n, v in figures.items()), "   ")
+    lines = [*([row] if row.cell_length <= size.width else lines), *_notes(view, size.width)]
+    room = size.height - len(lines)
+    matrix = heat_map(metrics.accuracy_matrix, cell_size(tasks, Size(size.width, room)))
+    if len(matrix) <= room and matrix[0].cell_length <= size.width:
+        return [*lines, *[BLANK] * (len(matrix) < room), *matrix]
     by_task = " ".join(f"{value:.0f}" for value in metrics.accuracy_matrix[-1])
     rows = [text("On each task now", MUTED), *wrapped(by_task, size.width)]
     return [*lines, *[BLANK] * (len(rows) < room), *rows] if len(rows) <= room else lines
@@ -142,20 +139,23 @@ class AccuracyPanel(Panel):
         variant, width = self.variant, size.width
         if not (variant and (metrics := self.view.history.metrics(variant))):
             return paragraphs(_NOT_YET, width, MUTED)
-        is_side_by_side = 2 * (LABEL_WIDTH + 6 + 3 * len(metrics.accuracy_matrix)) + 12 <= width
+        figures = [*self._figures(variant), *_notes(self.view, width), BLANK]
+        tasks = len(metrics.accuracy_matrix)
+        is_side_by_side = 2 * (LABEL_WIDTH + _MARGIN + 3 * tasks) + 12 <= width
         room = (width - 3) // 2 if is_side_by_side else width
+        cell = cell_size(tasks, Size(room - _MARGIN, size.height - len(figures) - 3))
         matrix = [
             text("Accuracy, %", HEADING),
             *paragraphs("after the row's task, on the column's", room, MUTED),
-            *_matrix(metrics, room),
+            *_matrix(metrics, cell),
         ]
         errors = [
             text("Where errors go, % of images", HEADING),
             *paragraphs("from the row's task, to the column's", room, MUTED),
-            *_errors(self.view.history.evaluations[variant][-1], room),
+            *_errors(self.view.history.evaluations[variant][-1], cell),
         ]
         maps = beside(matrix, errors) if is_side_by_side else [*matrix, BLANK, *errors]
-        return [*self._figures(variant), *_notes(self.view, width), BLANK, *maps]
+        return [*figures, *maps]
 
     def _figures(self, shown: Variant) -> Iterator[Content]:
         view = self.view

@@ -1,6 +1,8 @@
 """Buffer contents: how full the memory is, of which classes, and with which images."""
 
+import math
 from functools import partial
+from itertools import groupby
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
@@ -29,6 +31,9 @@ from birt_tui.widgets.row_list import RowList
 from birt_tui.widgets.run.panel import Panel, RunView
 from birt_tui.widgets.run.thumbnails import Exemplars, Thumbnails
 from birt_tui.widgets.sheet import Sheet
+
+_GAP = 3
+_NARROWEST_BAR_ROW = 16  # beside the name
 
 
 class HeldClass(NamedTuple):
@@ -63,13 +68,29 @@ def draw_fill(view: RunView, size: Size) -> list[Content]:
         return paragraphs("Empty until task 1 has been trained and herded.", size.width, MUTED)
     held, capacity = sum(memory.counts), view.preset.memory.size
     fill = line(text(f" {held:,}", "bold"), f"/{capacity:,} ", text("exemplars", MUTED))
-    ratio = memory.stored_bytes / max(memory.image_bytes, 1)
     as_images = f"; as images {format_bytes(memory.image_bytes)}"
-    as_images += f", so {ratio:.3g} times their size" * (size.width > 60)
     return [
         line(bar(held / capacity, size.width - fill.cell_length), fill),
         left(line(format_bytes(memory.stored_bytes), text(as_images, MUTED)), size.width),
     ]
+
+
+def _bars(entries: list[HeldClass], size: Size) -> list[Content] | None:
+    """In as few columns as the height allows, if the width allows those."""
+    columns = math.ceil(len(entries) / max(size.height, 1))
+    width = (size.width + _GAP) // columns - _GAP
+    most, name_width = max(e.held for e in entries), widest(e.name for e in entries)
+    if size.height < 1 or width < name_width + _NARROWEST_BAR_ROW:
+        return None
+    cells = [_class_row(entry, most, name_width, width) for entry in entries]
+    rows = math.ceil(len(cells) / columns)
+    return [joined(cells[y::rows], " " * _GAP) for y in range(rows)]
+
+
+def _chips(entries: list[HeldClass], size: Size) -> list[Content] | None:
+    chips = (line(text(e.name, series_colour(e.task)), f":{e.held}") for e in entries)
+    rows = wrapped(joined(chips, "  "), size.width)
+    return rows if len(rows) <= size.height else None
 
 
 def draw_buffer_card(view: RunView, size: Size) -> list[Content]:
@@ -77,25 +98,16 @@ def draw_buffer_card(view: RunView, size: Size) -> list[Content]:
     lines, classes = draw_fill(view, size), held_classes(view)
     if not classes:
         return lines
-    room, most = size.height - len(lines), max(entry.held for entry in classes)
-    if len(classes) < room:
-        name_width = widest(entry.name for entry in classes)
-        return [*lines, BLANK, *(_class_row(c, most, name_width, size.width) for c in classes)]
-    named = [line(text(c.name, series_colour(c.task)), f":{c.held}") for c in classes]
-    by_task = [
-        line(
-            text(f"T{task + 1}", series_colour(task)),
-            f":{sum(entry.held for entry in classes if entry.task == task)}",
-        )
-        for task in range(classes[-1].task + 1)
-    ]
-    for entries in (named, by_task):
-        if len(rows := wrapped(joined(entries, "  "), size.width)) <= room:
-            return [*lines, *[BLANK] * (len(rows) < room), *rows]
-    least = min(entry.held for entry in classes)
+    room = size - (0, len(lines) + 1)
+    tasks = []
+    for task, group in groupby(classes, key=lambda entry: entry.task):
+        counts = [entry.held for entry in group]
+        tasks.append(HeldClass(task, task, plural(len(counts), "class"), sum(counts)))
+    least, most = min(entry.held for entry in classes), max(entry.held for entry in classes)
     each = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    summary = f"{plural(len(classes), 'class')} of {plural(len(by_task), 'task')}, {each} each"
-    return [*lines, BLANK, *wrapped(summary, size.width)]
+    summary = f"{plural(len(classes), 'class')} of {plural(len(tasks), 'task')}, {each} each"
+    details = _bars(classes, room) or _chips(classes, room) or _bars(tasks, room)
+    return [*lines, BLANK, *(details or wrapped(summary, size.width))]
 
 
 class ClassList(RowList[HeldClass]):

@@ -5,12 +5,14 @@ from functools import cache
 
 from textual.color import Gradient
 from textual.content import Content
+from textual.geometry import Size
 from textual.style import Style
 
-from birt_tui.widgets.cells import BLANK, MUTED, line, right, text
+from birt_tui.widgets.cells import MUTED, line, right, text
 
 LABEL_WIDTH = 4
-_CELL_WIDTHS = (7, 6, 5, 4, 3)
+_NARROWEST, _WIDEST = 3, 7
+_TALL_CELL = Size(10, 3)
 _VIRIDIS = Gradient.from_colors("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 
 
@@ -20,27 +22,41 @@ def _shade(percent: int) -> Style:
     return Style(background=colour, foreground=colour.get_contrast_text(1.0))
 
 
-def cell_width(columns: int, width: int) -> int:
-    """The widest cells that fit, or the narrowest that hold a number."""
-    return next((w for w in _CELL_WIDTHS if LABEL_WIDTH + columns * w <= width), _CELL_WIDTHS[-1])
+def cell_size(tasks: int, room: Size) -> Size:
+    """The largest cells that fit, or the smallest that hold a number."""
+    width = (room.width - LABEL_WIDTH) // tasks
+    if width >= _WIDEST and tasks * _TALL_CELL.height < room.height:
+        return Size(min(width, _TALL_CELL.width), _TALL_CELL.height)
+    return Size(max(_NARROWEST, min(width, _WIDEST)), 1)
 
 
 def _aligned(digits: str, width: int) -> str:
-    return (f"{digits} " if width >= 5 else digits).rjust(width)
+    return (digits + " " * ((width - 3) // 2)).rjust(width)
 
 
 def number(value: float, width: int) -> str:
-    digits = f"{value:.1f}" if width >= 6 and abs(value) < 99.95 else f"{round(value)}"
-    return _aligned(digits, width)
+    has_decimal = width >= 6 and abs(value) < 99.95
+    return _aligned(f"{value:.1f}" if has_decimal else f"{round(value)}", width)
 
 
-def heat_map(rows: Sequence[Sequence[float]], width: int, brightest: float = 100) -> list[Content]:
-    """Rows and columns are tasks, and `width` is a cell's."""
-    columns, scale = len(rows), 100 / brightest
-    heading = "".join(_aligned(str(task + 1), width) for task in range(columns))
-    lines = [text(" " * LABEL_WIDTH + heading, MUTED)]
-    for task, row in enumerate(rows):
-        cells = BLANK.join(Content.styled(number(v, width), _shade(round(scale * v))) for v in row)
-        label = right(text(f"{task + 1} ", MUTED), LABEL_WIDTH)
-        lines.append(line(label, cells, " " * width * (columns - len(row))))
+def heat_map(
+    rows: Sequence[Sequence[float]],
+    cell: Size,
+    brightest: float = 100,
+    margin: Sequence[Content] = (),
+) -> list[Content]:
+    """Rows and columns are tasks. `margin` ends the heading and then each row."""
+    heading = "".join(_aligned(str(task + 1), cell.width) for task in range(len(rows)))
+    lines = [line(text(" " * LABEL_WIDTH + heading, MUTED), *margin[:1])]
+    for task, row in enumerate(rows, 1):
+        shades = [_shade(round(100 * value / brightest)) for value in row]
+        blanks = (Content.styled(" " * cell.width, shade) for shade in shades)
+        padding = [line(" " * LABEL_WIDTH, *blanks)] * (cell.height // 2)
+        numbers = line(
+            right(text(f"{task} ", MUTED), LABEL_WIDTH),
+            *map(Content.styled, (number(value, cell.width) for value in row), shades),
+            " " * cell.width * (len(rows) - len(row)),
+            *margin[task : task + 1],
+        )
+        lines += [*padding, numbers, *padding]
     return lines

@@ -118,7 +118,7 @@ class LossPanel(Panel, can_focus=True):
                 entries.append(text(f"{term} {recent[term]:.3g}", MUTED))
         if not self.options.terms_apart:
             entries.insert(0, text(f"total {recent['total']:.3g}"))
-        tuning = text("▔ fine-tuning" * self.view.preset.finetunes, _TUNING_COLOUR)
+        tuning = text("═ fine-tuning" * self.view.preset.finetunes, _TUNING_COLOUR)
         return [left(joined([*entries, tuning], "  "), size.width)]
 
     def _set(self, options: LossOptions) -> None:

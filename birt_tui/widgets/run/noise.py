@@ -17,6 +17,7 @@ from birt_tui.widgets.cells import (
     FAINT,
     HEADING,
     MUTED,
+    Piece,
     left,
     line,
     paragraphs,
@@ -144,7 +145,7 @@ class NoisePanel(Panel):
         yield line(left(text(scope, HEADING), _NAME), *(right(text(n, MUTED), 12) for n in names))
         for gate, probability in self.view.preset.gate_probabilities.items():
             fired, chances = _totals(self.view, gate, self.chosen)
-            cells = [
+            cells: list[Piece] = [
                 f"{fired:,}",
                 f"{chances:,}",
                 text(_observed(fired, chances), "bold"),

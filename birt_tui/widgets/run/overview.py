@@ -54,7 +54,7 @@ class OverviewPanel(Panel):
         source = partial(loss_figure, view, LossOptions())
         self.query_one(Chart).show(source, at_once=not is_live_update)
         if not is_live_update:
-            legend = "▔ fine-tuning" * view.preset.finetunes
+            legend = "═ fine-tuning" * view.preset.finetunes
             self.query_one("#loss-card").border_subtitle = legend
         # Between milestones only the noise changes.
         milestones = len(view.history.milestones)
