@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from birt_engine import InputError
-from birt_tui.commands import predict, presets, run, runs, sweep
+from birt_tui.commands import export, predict, presets, report, run, runs, sweep
 from birt_tui.commands.options import require_terminal
 from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error
 
@@ -16,6 +16,9 @@ cli.command()(run.run)
 cli.command()(run.resume)
 cli.command()(predict.predict)
 cli.command()(sweep.sweep)
+cli.command("report")(report.report)
+runs.commands.command("compare")(report.compare)
+runs.commands.command()(export.export)
 cli.add_typer(presets.commands, name="presets")
 cli.add_typer(runs.commands, name="runs")
 

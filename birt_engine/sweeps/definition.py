@@ -32,7 +32,7 @@ class Definition:
     ) -> "Definition":
         """With the command line's options laid over it."""
         grid = self.grid | grid
-        seeds = seeds or grid.pop("seed", None) or ([] if "seed" in shared else self.seeds)
+        seeds = seeds or grid.pop("seed", []) or ([] if "seed" in shared else self.seeds)
         shared = self.shared | anchor_path(shared, Path.cwd())
         return Definition(self.title, shared, self.variants, grid, seeds)
 

@@ -52,12 +52,15 @@ def runs_of(name: str) -> list[tuple[Run, RunSummary]]:
     return [entry for entry in reversed(scan_runs().runs) if entry[1].sweep == name]
 
 
+def existing_runs(name: str) -> dict[str, Run]:
+    """By their trial's identity. Of twins, as after copying runs in, a finished one counts."""
+    finished_last = sorted(runs_of(name), key=lambda entry: entry[1].status == "finished")
+    return {Trial(s.sweep_variant, s.preset).identity: run for run, s in finished_last}
+
+
 def enrol(sweep: Sweep) -> list[Member]:
     """A run for every trial, in the trials' order. Call it while `directing`."""
-    existing = {
-        Trial(summary.sweep_variant, summary.preset).identity: run
-        for run, summary in sorted(runs_of(sweep.name), key=lambda e: e[1].status == "finished")
-    }
+    existing = existing_runs(sweep.name)
     members, made = [], []
     try:
         for trial in sweep.trials:

@@ -1,67 +1,136 @@
-"""`birt-tui sweep`."""
+"""`birt-tui sweep`: its options. The work is imported on use, to keep the other commands quick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from birt_engine import Control
+from birt_engine import Control, InputError
 from birt_engine.preset.loading import parse_assignments
 from birt_tui.commands.options import JsonOption, PresetArgument, SetOption, parse_duration
-from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json, tell
-from birt_tui.console.tables import runs_table
-from birt_tui.signals import stopping_on_signals
+from birt_tui.console.output import tell
+
+FileOption = Annotated[
+    str | None,
+    typer.Option(
+        "--file",
+        "-f",
+        metavar="PATH|methods|noise",
+        help="A sweep file of named variants: yours, the method comparison or the noise ablation.",
+    ),
+]
+SeedsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="0,1,2", help="Or a range, as 0-4. [default: the file's, or the preset's]"
+    ),
+]
+GridOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=A,B", help="Try each value of a preset key. May be repeated."),
+]
+NameOption = Annotated[
+    str | None, typer.Option(help="The sweep's name. [default: derived from its definition]")
+]
+JobsOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=1024,
+        metavar="N",
+        help="Runs at once. [default: one for each GPU, or one; on Slurm, all]",
+    ),
+]
+MaxTimeOption = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="Save and stop all runs before this time is up."),
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Validate, list the runs, and make none.")
+]
+SlurmOption = Annotated[bool, typer.Option("--slurm", help="Submit each run as a Slurm job.")]
+PartitionOption = Annotated[str | None, typer.Option(metavar="NAME", help="Slurm: the partition.")]
+GpusOption = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Slurm: GPUs for each job. [default: 1]")
+]
+CpusOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Slurm: CPUs for each job. [default: 4]")
+]
+TimeLimitOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DURATION", help="Slurm: a job saves and is requeued by then. [default: 4h]"
+    ),
+]
+SbatchOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE", help="Slurm: another sbatch option, as mem=16G. May be repeated."
+    ),
+]
+WaitOption = Annotated[
+    bool, typer.Option("--wait", help="Slurm: follow the jobs to their end. Ctrl+C cancels them.")
+]
+CancelOption = Annotated[
+    bool, typer.Option("--cancel", help="Slurm: cancel this sweep's jobs, and submit none.")
+]
 
 
 def sweep(
     preset: PresetArgument,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "--file", "-f", metavar="PATH|methods|noise", help="A sweep file of named variants."
-        ),
-    ] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="0,1,2")] = None,
-    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B")] = None,
+    file: FileOption = None,
+    seeds: SeedsOption = None,
+    grid: GridOption = None,
     assignments: SetOption = None,
-    name: Annotated[str | None, typer.Option()] = None,
-    jobs: Annotated[int | None, typer.Option(min=1, max=1024)] = None,
-    max_time: Annotated[str | None, typer.Option(metavar="DURATION")] = None,
+    name: NameOption = None,
+    jobs: JobsOption = None,
+    max_time: MaxTimeOption = None,
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
+    slurm: SlurmOption = False,
+    partition: PartitionOption = None,
+    gpus: GpusOption = None,
+    cpus: CpusOption = None,
+    time_limit: TimeLimitOption = None,
+    sbatch: SbatchOption = None,
+    wait: WaitOption = False,
+    cancel: CancelOption = False,
 ) -> None:
     """Train a preset over seeds, a grid and named variants. Run it again to carry on."""
     from birt_engine.sweeps.definition import Definition, parse_grid, parse_seeds, read_definition
-    from birt_engine.sweeps.enrolment import directing, enrol, summaries_of
     from birt_engine.sweeps.expansion import expand
-    from birt_engine.sweeps.local import train_locally
-    from birt_engine.sweeps.slots import find_gpus, worker_environments
-    from birt_tui.console.sweep_progress import SweepProgress, tally
-    from birt_tui.sweep_worker import WORKER_COMMAND
+    from birt_engine.sweeps.slurm import Resources
+    from birt_tui.commands import sweeping
 
     control = Control(parse_duration(max_time) if max_time else None)
-    definition = (Definition() if file is None else read_definition(file)).extended(
+    seconds = None if time_limit is None else parse_duration(time_limit)
+    asked = {
+        "partition": partition,
+        "gpus": gpus,
+        "cpus": cpus,
+        "seconds": seconds,
+        "sbatch": sbatch,
+    }
+    given: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
+    if not slurm and (given or wait or cancel):
+        options = "--partition, --gpus, --cpus, --time-limit, --sbatch, --wait and --cancel"
+        raise InputError("An option needs --slurm", f"{options} apply only to Slurm jobs.")
+    if slurm and max_time:
+        raise InputError("--max-time is for local sweeps", "With --slurm, use --time-limit.")
+    definition = Definition() if file is None else read_definition(file)
+    definition = definition.extended(
         parse_assignments(assignments or []),
         parse_grid(grid or []),
         [] if seeds is None else parse_seeds(seeds),
     )
-    expanded = expand(preset, definition, name)
+    expanded = expand(preset, definition, name, trains_here=not slurm)
     for warning in expanded.warnings:
         tell(f"Warning: {warning}")
-    gpus = find_gpus({trial.preset.runtime.device for trial in expanded.trials})
-    with stopping_on_signals(control.stop) as signals, directing(expanded.name):
-        members = enrol(expanded)
-        runs = [member.run for member in members]
-        tell(f"Sweep {expanded.name}: {tally(summaries_of(runs))}")
-        with SweepProgress(runs) as progress:
-            train_locally(
-                members, WORKER_COMMAND, worker_environments(jobs, gpus), control, progress.poll
-            )
-    summaries = summaries_of(runs)
-    tell(f"Sweep {expanded.name}: {tally(summaries)}")
-    if as_json:
-        show_json(summaries)
+    if dry_run:
+        sweeping.preview(expanded, as_json)
+    elif cancel:
+        sweeping.cancel_on_slurm(expanded, as_json)
+    elif slurm:
+        resources = Resources(at_once=jobs, **given)
+        raise typer.Exit(sweeping.train_on_slurm(expanded, resources, wait, as_json))
     else:
-        show(runs_table(summaries))
-    if signals:
-        raise typer.Exit(AFTER_SIGNAL + signals[0])
-    if any(summary.status in ("failed", "diverged", "interrupted") for summary in summaries):
-        raise typer.Exit(FAILED_RUN)
+        raise typer.Exit(sweeping.train_here(expanded, jobs, control, as_json))

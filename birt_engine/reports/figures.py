@@ -1,0 +1,169 @@
+"""A report's figures. They use no pyplot, and so need no display and keep no global state."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from birt_engine.reports.lettering import font_families, lettered
+from birt_engine.reports.measures import metrics_of
+from birt_engine.reports.rows import Report, Row
+
+ROWS_IN_A_FIGURE = 9
+_POINTS_IN_A_TASK = 60
+_NUMBERED_TASKS = 10  # more leave no room for a number in each cell
+_TITLE_WIDTH = 36
+_MARKERS = "osD^vP<X>"  # tell the lines apart in grey too
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 200,
+    "savefig.bbox": "tight",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+
+def draw_figures(report: Report, formats: Sequence[str]) -> dict[str, bytes]:
+    """Files by name. Many rows are spread over `loss.png`, `loss-2.png` and so on."""
+    files = {}
+    with matplotlib.style.context(["default", _STYLE | {"font.family": font_families()}]):
+        for name, figure in _figures(report):
+            _add_warnings(figure, report.warnings)
+            for extension in formats:
+                contents = io.BytesIO()
+                figure.savefig(contents, format=extension)
+                files[f"{name}.{extension}"] = contents.getvalue()
+    return files
+
+
+def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
+    rows = [row for row in report.rows if row.counted]
+    for page, start in enumerate(range(0, len(rows), ROWS_IN_A_FIGURE), 1):
+        shown, suffix = rows[start : start + ROWS_IN_A_FIGURE], f"-{page}" * (page > 1)
+        yield f"accuracy{suffix}", accuracy_figure(shown)
+        yield f"loss{suffix}", loss_figure(shown)
+        yield f"matrix{suffix}", matrix_figure(shown)
+
+
+def accuracy_figure(rows: Sequence[Row]) -> Figure:
+    stages = {"Without fine-tuning": False}
+    if any(row.example.preset.finetunes for row in rows):
+        stages = {"Before fine-tuning": True, "After fine-tuning": False}
+    figure = Figure(figsize=(2 + 3.2 * len(stages), 3.2))
+    panels = figure.subplots(1, len(stages), sharey=True, squeeze=False)[0]
+    for axes, (title, before) in zip(panels, stages.items(), strict=True):
+        for index, row in enumerate(rows):
+            by_seed = [metrics_of(summary, before).accuracy_after_task for summary in row.summaries]
+            tasks = np.arange(len(by_seed[0])) + 1
+            _plot_with_band(axes, tasks, by_seed, f"C{index}", _MARKERS[index])
+        axes.set(title=title, xlabel="Tasks learnt", ylim=(0, 102))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(axis="y", alpha=0.3)
+    panels[0].set_ylabel("Accuracy on all classes seen (%)")
+    banded = any(len(row.counted) > 1 for row in rows)
+    figure.legend(
+        panels[0].lines,
+        [_title(row) for row in rows],
+        loc="outside right center",
+        title="Mean ± std. deviation" if banded else None,
+    )
+    return figure
+
+
+def loss_figure(rows: Sequence[Row]) -> Figure:
+    figure, panels = _panel_for_each(rows, height=2.3)
+    for axes, row in zip(panels, rows, strict=True):
+        histories = [run.history() for run, _ in row.counted]
+        tasks = len(row.example.tasks)
+        for task in range(tasks):
+            by_seed = [_thinned(h.curves[task, "training"].losses["total"]) for h in histories]
+            points = len(by_seed[0])
+            places = task + 0.5 + (np.arange(points) + 0.5) / points
+            _plot_with_band(axes, places, by_seed, f"C{task}", "." if points == 1 else "")
+        axes.set(xlim=(0.5, tasks + 0.5), ylim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.supxlabel("Task, from its first step to its last", fontsize="medium")
+    figure.supylabel("Training loss, all terms", fontsize="medium")
+    return figure
+
+
+def matrix_figure(rows: Sequence[Row]) -> Figure:
+    figure, panels = _panel_for_each(rows, height=2.8)
+    for axes, row in zip(panels, rows, strict=True):
+        tasks = len(row.example.tasks)
+        matrix = np.full((tasks, tasks), np.nan)
+        for after in range(tasks):
+            by_seed = [summary.accuracy_matrix[after] for summary in row.summaries]
+            matrix[after, : after + 1] = np.mean(by_seed, axis=0)
+        edges = np.arange(tasks + 1) + 0.5
+        mesh = axes.pcolormesh(edges, edges, matrix, vmin=0, vmax=100, cmap="viridis")
+        axes.set(
+            aspect="equal", ylim=(tasks + 0.5, 0.5), xlabel="Task evaluated", ylabel="After task"
+        )
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if tasks <= _NUMBERED_TASKS:
+            _number_cells(axes, matrix)
+    figure.colorbar(mesh, ax=panels, label="Accuracy (%)", shrink=0.7)
+    return figure
+
+
+def _number_cells(axes: Axes, matrix: np.ndarray) -> None:
+    size = min(9, 60 / len(matrix))
+    for (after, task), value in np.ndenumerate(matrix):
+        if task <= after:
+            colour = "black" if value > 55 else "white"
+            axes.text(
+                task + 1, after + 1, f"{value:.0f}", ha="center", va="center", c=colour, size=size
+            )
+
+
+def _panel_for_each(rows: Sequence[Row], height: float) -> tuple[Figure, list[Axes]]:
+    columns = 2 if len(rows) == 4 else min(len(rows), 3)
+    lines = math.ceil(len(rows) / columns)
+    figure = Figure(figsize=(0.6 + 3 * columns, 0.3 + height * lines))
+    return figure, [
+        figure.add_subplot(lines, columns, place, title=_title(row))
+        for place, row in enumerate(rows, 1)
+    ]
+
+
+def _title(row: Row) -> str:
+    seeds = len(row.counted)
+    return lettered(row.label + f" (n = {seeds})" * (seeds > 1), _TITLE_WIDTH)
+
+
+def _thinned(losses: Sequence[float]) -> list[float]:
+    stretches = np.array_split(np.asarray(losses), min(len(losses), _POINTS_IN_A_TASK))
+    return [float(stretch.mean()) for stretch in stretches]
+
+
+def _plot_with_band(
+    axes: Axes, x: ArrayLike, by_seed: Sequence[Sequence[float]], colour: str, marker: str
+) -> None:
+    mean = np.mean(by_seed, axis=0)
+    axes.plot(x, mean, color=colour, marker=marker, markersize=4, linewidth=1.3)
+    if len(by_seed) > 1:
+        spread = np.std(by_seed, axis=0, ddof=1)
+        axes.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
+
+
+def _add_warnings(figure: Figure, warnings: Sequence[str]) -> None:
+    """Below the figure, which the tight bounding box then grows to hold."""
+    if warnings:
+        width = round(17 * figure.get_figwidth())
+        lines = [lettered(f"Warning: {warning}", width) for warning in warnings]
+        figure.text(0.01, 0, "\n".join(lines), va="top", size=7, color="firebrick")

@@ -1,0 +1,86 @@
+"""Sorting runs into a report's rows. Whatever is left out of a mean gets a warning."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from birt_engine.reports.cautions import comparability_warnings, listed
+from birt_engine.reports.differences import deciding_settings
+from birt_engine.reports.labels import label_experiments, label_runs
+from birt_engine.reports.rows import Report, Row
+from birt_engine.reports.selection import Entry, Selection
+from birt_engine.runs.summary import RunSummary
+
+
+def report_by_settings(selection: Selection) -> Report:
+    """One row for each experiment, with the mean over its seeds."""
+    groups = _group(selection.entries)
+    rows = [_row(entries) for entries in groups]
+    warnings = label_experiments(rows)
+    warnings += comparability_warnings(rows)
+    for row, entries in zip(rows, groups, strict=True):
+        warnings += _repeated_seeds(row, entries)
+    warnings += _unfinished(selection.entries)
+    return Report(rows, warnings + selection.warnings)
+
+
+def report_by_run(selection: Selection) -> Report:
+    """One row for each run."""
+    rows = [_row([entry]) for entry in selection.entries]
+    warnings = label_runs(rows)
+    warnings += comparability_warnings(rows)
+    warnings += _unfinished(selection.entries)
+    return Report(rows, warnings + selection.warnings, by_seeds=False)
+
+
+def _experiment(summary: RunSummary) -> str:
+    """Without data.path, which differs between machines: the fingerprint tells the data."""
+    return json.dumps(deciding_settings(summary.preset) | {"seed": None, "data.path": None})
+
+
+def _group(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """A run that lacks a variant's name or has not read its data joins its settings' first row."""
+    variants: dict[str, str] = {}
+    fingerprints: dict[tuple[str, str | None], str] = {}
+    for _, summary in entries:
+        experiment = _experiment(summary)
+        if summary.sweep_variant:
+            variants.setdefault(experiment, summary.sweep_variant)
+        if summary.data_fingerprint:
+            fingerprints.setdefault(
+                (experiment, summary.preset.data.path), summary.data_fingerprint
+            )
+    groups: dict[tuple[str | None, ...], list[Entry]] = defaultdict(list)
+    for run, summary in entries:
+        experiment, path = _experiment(summary), summary.preset.data.path
+        variant = summary.sweep_variant or variants.get(experiment)
+        data = summary.data_fingerprint or fingerprints.get((experiment, path), path)
+        groups[experiment, variant, data].append((run, summary))
+    return list(groups.values())
+
+
+def _row(entries: Sequence[Entry]) -> Row:
+    by_seed: dict[int, Entry] = {}
+    for run, summary in entries:
+        if summary.status == "finished":
+            by_seed.setdefault(summary.preset.seed, (run, summary))
+    counted = [by_seed[seed] for seed in sorted(by_seed)]
+    variant = next((summary.sweep_variant for _, summary in entries if summary.sweep_variant), None)
+    return Row((counted or entries)[0][1], variant, counted)
+
+
+def _repeated_seeds(row: Row, entries: Sequence[Entry]) -> Iterator[str]:
+    counted = {summary.id for summary in row.summaries}
+    repeats = [s for _, s in entries if s.status == "finished" and s.id not in counted]
+    if repeats:
+        runs = listed(f"{summary.id} (seed {summary.preset.seed})" for summary in repeats)
+        yield f"Left out of {row.label}, as each seed counts once: {runs}."
+
+
+def _unfinished(entries: Sequence[Entry]) -> Iterator[str]:
+    by_status: dict[str, list[str]] = defaultdict(list)
+    for _, summary in entries:
+        if summary.status != "finished":
+            by_status[summary.status].append(f"{summary.id} ({summary.name})")
+    for status, runs in by_status.items():
+        yield f"Left out, as {status} and not finished: {listed(runs)}."

@@ -1,0 +1,37 @@
+"""Users' names as text that matplotlib draws as written."""
+
+import textwrap
+from functools import cache
+
+from matplotlib import font_manager
+
+from birt_engine.text import printable
+
+_FAMILIES = (
+    "DejaVu Sans",  # ships with matplotlib
+    "Noto Sans CJK JP",
+    "WenQuanYi Zen Hei",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+)
+
+
+@cache
+def font_families() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return [family for family in _FAMILIES if family in installed]
+
+
+@cache
+def _drawable() -> set[int]:
+    paths = [font_manager.findfont(family) for family in font_families()]
+    return {code for path in paths for code in font_manager.get_font(path).get_charmap()}
+
+
+def lettered(text: str, width: int, max_lines: int = 4) -> str:
+    """Wrapped. A character that no font has is spelled out, since empty boxes all look alike."""
+    spelled = "".join(
+        char if ord(char) in _drawable() else f"[U+{ord(char):04X}]" for char in printable(text)
+    )
+    wrapped = textwrap.fill(spelled, width, max_lines=max_lines, placeholder=" …")
+    return " " * wrapped.startswith("_") + wrapped  # a legend hides labels that start with _

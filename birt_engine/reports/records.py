@@ -1,0 +1,65 @@
+"""A report as data, with every metric at full precision: CSV and JSON."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from birt_engine.preset.fields import format_value
+from birt_engine.reports.measures import HEADINGS
+from birt_engine.reports.rows import Report, Row
+from birt_engine.text import printable
+
+
+def to_json(report: Report) -> str:
+    rows = [
+        {"label": row.label, "settings": row.settings} | _figures(row, report.by_seeds)
+        for row in report.rows
+    ]
+    return json.dumps({"rows": rows, "warnings": report.warnings}, indent=2, allow_nan=False) + "\n"
+
+
+def to_csv(report: Report) -> str:
+    """CSV has no comments, so every row carries the report's warnings."""
+    warnings = {"warnings": " ".join(report.warnings)}
+    return csv_text(
+        [
+            {"label": row.label} | row.settings | _figures(row, report.by_seeds) | warnings
+            for row in report.rows
+        ]
+    )
+
+
+def _figures(row: Row, by_seeds: bool) -> dict[str, Any]:
+    figures: dict[str, Any] = {"id": row.example.id, "status": row.example.status}
+    if by_seeds:
+        figures = {"n": len(row.counted), "seeds": row.seeds, "runs": [s.id for s in row.summaries]}
+    for key in HEADINGS:
+        mean, std = row.estimate(key) or (None, None)
+        figures |= {f"{key}_mean": mean, f"{key}_std": std} if by_seeds else {key: mean}
+    return figures | {
+        "buffer_bytes": row.buffer_bytes,
+        "finetuned": row.example.preset.finetunes,
+        "used_images_beyond_memory": row.example.used_images_beyond_memory,
+        "evaluated_on": row.example.evaluated_on,
+    }
+
+
+def csv_text(records: Sequence[Mapping[str, Any]]) -> str:
+    """With a column for every name in any record."""
+    names = dict.fromkeys(name for record in records for name in record)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, names))
+    writer.writerows([_cell(record.get(name)) for name in names] for record in records)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool | list):
+        value = format_value(value)
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run such text as a formula.
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)

@@ -1,0 +1,66 @@
+"""A report as the plain text of a table, which each format then escapes in its own way."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from birt_engine.reports.measures import DEFAULT_MEASURES, HEADINGS, Estimate
+from birt_engine.reports.rows import Report, Row
+from birt_engine.text import format_bytes, format_percent, printable
+
+_MARKS = {
+    "*": "Fine-tuned on old images beyond the memory.",
+    "†": "Not fine-tuned: the figures before and after are the same.",
+    "‡": "Evaluated on the validation share.",
+}
+
+
+class Sheet(NamedTuple):
+    headings: list[str]
+    cells: list[list[str]]  # the first of each row is its label
+    caption: str
+    notes: list[str]
+    warnings: list[str]
+
+
+def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet:
+    splits = sorted({row.example.evaluated_on for row in report.rows})
+    marks = [_marks(row, len(splits) > 1) for row in report.rows]
+    cells = [
+        [
+            f"{printable(row.label)} {mark}".rstrip(),
+            str(len(row.counted)) if report.by_seeds else row.example.status,
+            *(_format_estimate(row.estimate(key)) for key in measures),
+            "–" if row.buffer_bytes is None else format_bytes(row.buffer_bytes),
+        ]
+        for row, mark in zip(report.rows, marks, strict=True)
+    ]
+    datasets = ", ".join(dict.fromkeys(row.example.preset.data.dataset for row in report.rows))
+    spread = ": mean ± sample standard deviation over n seeds" if report.by_seeds else ""
+    return Sheet(
+        headings=[
+            *(["Experiment", "n"] if report.by_seeds else ["Run", "Status"]),
+            *(HEADINGS[key] for key in measures),
+            "Buffer",
+        ],
+        cells=cells,
+        caption=f"Percent on the {' or '.join(splits)} images of {datasets}{spread}. "
+        "Figures are after fine-tuning (FT) unless headed otherwise.",
+        notes=[f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in "".join(marks)],
+        warnings=[f"Warning: {printable(warning)}" for warning in report.warnings],
+    )
+
+
+def _marks(row: Row, mixed_splits: bool) -> str:
+    example = row.example
+    return (
+        "*" * example.used_images_beyond_memory
+        + "†" * (not example.preset.finetunes)
+        + "‡" * (mixed_splits and example.evaluated_on == "validation")
+    )
+
+
+def _format_estimate(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return format_percent(None)
+    mean = format_percent(estimate.mean)
+    return mean if estimate.std is None else f"{mean} ± {format_percent(estimate.std)}"

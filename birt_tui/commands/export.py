@@ -1,0 +1,48 @@
+"""`birt-tui runs export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from birt_engine import open_run
+from birt_engine.text import printable
+from birt_tui.commands.options import RunArgument
+from birt_tui.console.output import tell
+
+
+class ExportFormat(StrEnum):
+    CSV = "csv"
+    JSON = "json"
+    TENSORBOARD = "tensorboard"
+
+
+def export(
+    run: RunArgument,
+    formats: Annotated[
+        list[ExportFormat] | None,
+        typer.Option("--format", case_sensitive=False, help="Only this format. May be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where to write. [default: ./ID-export]")
+    ] = None,
+) -> None:
+    """Write a run's losses, metrics and buffer as CSV, JSON and TensorBoard event files."""
+    from birt_engine.reports.export import export_files
+    from birt_engine.reports.output import write_files
+    from birt_engine.reports.tensorboard_events import has_tensorboard
+    from birt_engine.sweeps.expansion import slug
+
+    opened = open_run(run)
+    chosen = set(formats or ExportFormat)
+    if not formats and not has_tensorboard():
+        chosen.remove(ExportFormat.TENSORBOARD)
+        tell("For TensorBoard's event files too, run pip install 'birt-tui[tensorboard]'.")
+    if (status := opened.summary().status) != "finished":
+        tell(f"Warning: run {opened.id} is {status}, so the export ends early.")
+    folder = out or Path(f"{slug(opened.id)}-export")
+    files = export_files(opened, chosen)
+    write_files(folder, files)
+    for name in files:
+        print(printable(str(folder / name)))
