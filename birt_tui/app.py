@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual import work
 from textual.app import App, SystemCommand
 from textual.binding import Binding
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from birt_engine import Control, InputError, Preset
-from birt_engine.plan import check_fit_on_host, plan_run
 from birt_engine.preset.editing import Draft, free_name
 from birt_engine.runs.folder import Run
 from birt_engine.text import printable
@@ -22,11 +22,13 @@ from birt_tui.screens.presets import PresetsScreen
 from birt_tui.signals import stopping_on_signals
 from birt_tui.terminal import reserving_terminal
 from birt_tui.training_queue import QUIT_CAUSE, Job, TrainingQueue
+from birt_tui.widgets.editor.plan_pane import checked_plan
 
 if TYPE_CHECKING:
     from birt_tui.screens.history import HistoryScreen
     from birt_tui.screens.run import RunScreen
 
+_ERROR_SECONDS = 10
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
 
 
@@ -46,6 +48,7 @@ def _history_screen() -> "HistoryScreen":
 class BirtApp(App[None]):
     TITLE = "birt-tui"
     CSS_PATH = "app.tcss"
+    NOTIFICATION_TIMEOUT = 3
     MODES: ClassVar = {"presets": PresetsScreen, "run": _run_screen, "history": _history_screen}
     BINDINGS: ClassVar = [
         Binding("f1,question_mark", "help", "Help", key_display="f1"),
@@ -80,10 +83,11 @@ class BirtApp(App[None]):
     def on_unmount(self) -> None:
         self.queue.close()
 
-    def tell(self, message: str, title: str = "", severity: Any = "information") -> None:
+    def tell(self, message: str, title: str = "", severity: SeverityLevel = "information") -> None:
         """A notification in which users' text stays text."""
         lines = "\n".join(map(printable, message.splitlines()))
-        self.notify(lines, title=printable(title), severity=severity, markup=False)
+        timeout = _ERROR_SECONDS if severity == "error" else None
+        self.notify(lines, title=printable(title), severity=severity, timeout=timeout, markup=False)
 
     def refuse(self, error: InputError) -> None:
         self.tell(error.message, error.title, "error")
@@ -185,7 +189,7 @@ def launch(
 ) -> int:
     """Open the app, with `start` training or `watch` shown, and give the exit status."""
     if isinstance(start, Preset):
-        check_fit_on_host(plan_run(start))
+        checked_plan(start)
         start = Run.create(start)
     elif start:
         start.refuse_if_live()

@@ -91,7 +91,7 @@ class Draft:
             replace_text(path, with_changes(self._text(), changes))
         except OSError as error:
             raise InputError(f"Cannot save {path}", f"{error.strerror}.") from error
-        except (TOMLKitError, ValueError, TypeError, AttributeError) as error:
+        except ValueError as error:
             message = f"The file does not take these changes ({error}). Mend it in a text editor."
             raise InputError(f"Cannot save {path}", message) from error
 
@@ -117,25 +117,46 @@ def with_changes(text: str, changes: Mapping[str, Any]) -> str:
 
 
 def _with_change(text: str, key: str, value: Any) -> str:
-    before = flatten(tomllib.loads(text))
-    if value is None and key not in before:
-        return text
+    """Among dotted keys or scattered tables tomlkit may misplace a new key, or drop it.
+
+    So each way of writing it is read back.
+    """
+    wanted = flatten(tomllib.loads(text)) | {key: value}
+    if value is None:
+        del wanted[key]
+    for write in (_in_its_table, _in_a_new_table, _as_a_dotted_key):
+        with suppress(TOMLKitError, ValueError, TypeError, KeyError):
+            changed = write(text, key, value)
+            found = flatten(tomllib.loads(changed))
+            if repr(sorted(found.items())) == repr(sorted(wanted.items())):  # as nan is not nan
+                return changed
+    raise ValueError(f"there is no place for {key}")
+
+
+def _in_its_table(text: str, key: str, value: Any) -> str:
     document = tomlkit.parse(text)
     *sections, name = key.split(".")
     table: Any = document
     for section in sections:
         if section not in table:
+            if value is None:
+                return text
             table[section] = {}
         table = table[section]
-    if value is None:
-        del table[name]
-    else:
+    if value is not None:
         table[name] = value
-    changed = tomlkit.dumps(document)
-    # Among dotted keys, a new table can capture the keys that follow it.
-    if flatten(tomllib.loads(changed)).keys() - {key} != before.keys() - {key}:
-        raise ValueError(f"{key} cannot be placed among its dotted keys")
-    return changed
+    elif name in table:
+        del table[name]
+    return tomlkit.dumps(document)
+
+
+def _in_a_new_table(text: str, key: str, value: Any) -> str:
+    section, _, name = key.rpartition(".")
+    return f"{text}\n[{section}]\n{name} = {tomlkit.item(value).as_string()}\n"
+
+
+def _as_a_dotted_key(text: str, key: str, value: Any) -> str:
+    return f"{key} = {tomlkit.item(value).as_string()}\n{text}"
 
 
 def new_preset_file(name: str) -> PresetFile:

@@ -31,7 +31,7 @@ class HistoryScreen(RunActionsScreen):
     BINDINGS: ClassVar = [
         Binding("space", "mark", "Mark", tooltip="Mark the run for comparing"),
         Binding("c", "compare", "Compare", tooltip="Compare the marked runs"),
-        Binding("slash", "app.focus('filter')", "Filter", tooltip="Filter the runs"),
+        Binding("slash", "filter", "Filter", tooltip="Filter the runs", priority=True),
         Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
         Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
         Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
@@ -132,16 +132,19 @@ class HistoryScreen(RunActionsScreen):
         self.table.rebuild()
         self._describe()
 
+    def action_filter(self) -> None:
+        self.set_focus(self.query_one(Input))
+
     @on(Input.Submitted)
     def action_leave_filter(self) -> None:
-        self.table.focus()
+        self.set_focus(self.table)
 
     def action_clear(self) -> None:
         if not (field := self.query_one(Input)).value and self.table.has_focus:
             self.table.marked = []
             self.table.refresh()
         field.clear()
-        self.table.focus()
+        self.set_focus(self.table)
         self._describe()
 
     @on(events.Click, "#run-heading")

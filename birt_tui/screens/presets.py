@@ -1,6 +1,5 @@
 """Choosing a preset, editing it and starting it."""
 
-import asyncio
 from functools import partial
 from typing import ClassVar
 
@@ -8,12 +7,11 @@ from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.command import CommandPalette
-from textual.containers import Horizontal, Vertical
+from textual.containers import Horizontal
 from textual.widgets import Button
 
-from birt_engine import InputError, Preset
+from birt_engine import InputError
 from birt_engine.errors import PresetError
-from birt_engine.plan import Plan, check_fit_on_host, plan_run
 from birt_engine.preset.editing import Draft, free_name
 from birt_engine.preset.library import PresetFile, list_presets
 from birt_engine.runs.folder import Run
@@ -22,25 +20,19 @@ from birt_tui.screens.base import MainScreen
 from birt_tui.screens.dialogs import NamePrompt, Question
 from birt_tui.training_queue import Job
 from birt_tui.widgets.cells import MUTED, WARNING, joined, paragraphs, text
-from birt_tui.widgets.editor.explanations import draw_field_help, draw_plan, draw_refusal
+from birt_tui.widgets.editor.explanations import draw_field_help
 from birt_tui.widgets.editor.field_row import FieldRow
 from birt_tui.widgets.editor.finder import SettingFinder
 from birt_tui.widgets.editor.form import PresetForm, Section
 from birt_tui.widgets.editor.library import PresetList
-from birt_tui.widgets.sheet import Page, Sheet
+from birt_tui.widgets.editor.plan_pane import PlanPane, checked_plan
+from birt_tui.widgets.sheet import Sheet
 
 _FIRST_PRESET = "digits"
-_TYPING_SECONDS = 0.3
 _WELCOME = (
     "Enter opens a preset, and ctrl+r starts it. Tab and the arrows move through its settings; "
     "ctrl+f finds one, and ctrl+p lists every command."
 )
-
-
-def _checked_plan(preset: Preset) -> Plan:
-    plan = plan_run(preset)
-    check_fit_on_host(plan)
-    return plan
 
 
 class PresetsScreen(MainScreen):
@@ -53,7 +45,7 @@ class PresetsScreen(MainScreen):
         Binding("ctrl+n", "duplicate", "Duplicate", tooltip="Copy the saved preset"),
         Binding("ctrl+f", "find", "Find", tooltip="Go to a setting", priority=True),
         Binding("ctrl+z", "revert", "Revert", tooltip="Undo all edits", show=False),
-        Binding("escape", "app.focus('library')", "To the list", show=False),
+        Binding("escape", "leave_form", "To the list", show=False),
     ]
 
     def __init__(self) -> None:
@@ -61,7 +53,7 @@ class PresetsScreen(MainScreen):
         files = list_presets()
         first = next((file for file in files if file.name == _FIRST_PRESET), files[0])
         self.form = PresetForm(Draft.open(first))
-        self.refusal: InputError | None = None
+        self.plan = PlanPane(classes="pane")
 
     @property
     def draft(self) -> Draft:
@@ -71,10 +63,7 @@ class PresetsScreen(MainScreen):
         with Horizontal(id="editor"):
             yield PresetList(id="library", classes="pane")
             yield self.form
-            with Vertical(id="implications", classes="pane") as pane:
-                pane.border_title = "Plan"
-                yield Page(id="plan")
-                yield Button("Start", id="start", variant="primary", compact=True)
+            yield self.plan
         yield Sheet(id="field-help")
 
     def on_mount(self) -> None:
@@ -92,40 +81,13 @@ class PresetsScreen(MainScreen):
 
     @on(FieldRow.Edited)
     def _check(self) -> None:
-        self.workers.cancel_group(self, "plan")
-        try:
-            preset = self.draft.build()
-            plan = None if preset.data.path else _checked_plan(preset)
-        except InputError as error:
-            self._show(error)
-        else:
-            self._show(plan)
-            if plan is None:
-                self._survey(preset)
+        self.plan.check(self.draft)
 
-    @work(group="plan")
-    async def _survey(self, preset: Preset) -> None:
-        await asyncio.sleep(_TYPING_SECONDS)  # half a path may be a very large folder
-        try:
-            self._show(await in_background(partial(_checked_plan, preset)))
-        except InputError as error:
-            self._show(error)
-
-    def _show(self, outcome: Plan | InputError | None) -> None:
-        """None while the class folders are being listed."""
-        was_refused = self.refusal is not None
-        self.refusal = outcome if isinstance(outcome, InputError) else None
-        self.form.mark(dict(outcome.problems) if isinstance(outcome, PresetError) else {})
-        page = self.query_one("#plan", Page)
-        if isinstance(outcome, InputError):
-            page.show(partial(draw_refusal, outcome))
-        elif outcome:
-            page.show(partial(draw_plan, outcome))
-        else:
-            page.show(lambda size: paragraphs("Listing the class folders…", size.width, MUTED))
-        if was_refused != (self.refusal is not None):
-            self.query_one("#start").disabled = self.refusal is not None
-            self.refresh_bindings()
+    @on(PlanPane.Checked)
+    def _mark(self) -> None:
+        refusal = self.plan.refusal
+        self.form.mark(dict(refusal.problems) if isinstance(refusal, PresetError) else {})
+        self.refresh_bindings()
         file, changes = self.draft.file, len(self.draft.changes)
         origin = "from a run" if file is None else "built-in" if file.built_in else ""
         unsaved = text(f"{changes} unsaved" * bool(changes), WARNING)
@@ -149,7 +111,7 @@ class PresetsScreen(MainScreen):
         sheet.show(lambda size: paragraphs(about, size.width, MUTED))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return None if action == "start" and self.refusal else True
+        return None if action == "start" and self.plan.refusal else True
 
     @on(Button.Pressed, "#start")
     @work(group="start", exclusive=True)
@@ -157,10 +119,13 @@ class PresetsScreen(MainScreen):
         try:
             preset = self.draft.build()
             if preset.data.path:
-                await in_background(partial(_checked_plan, preset))
+                await in_background(partial(checked_plan, preset))
             self.app.submit(Job(Run.create(preset)))
         except InputError as error:
             self.app.refuse(error)
+
+    def action_leave_form(self) -> None:
+        self.set_focus(self.query_one(PresetList))
 
     def action_find(self) -> None:
         self.app.push_screen(CommandPalette([SettingFinder], placeholder="Find a setting…"))
@@ -216,7 +181,7 @@ class PresetsScreen(MainScreen):
 
     def _saved(self, file: PresetFile) -> None:
         self._open(file)
-        if self.refusal:
+        if self.plan.refusal:
             self.app.tell(f"Saved {file.name}, but it cannot start yet.", severity="warning")
         else:
             self.app.tell(f"Saved {file.path}.")

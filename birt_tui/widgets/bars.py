@@ -113,7 +113,7 @@ class KeyBar(Bar):
                 (shared if node is self.app else own).setdefault(binding.action, item)
         start = list(own.values())
         end = [item for _, item in sorted(shared.items(), key=lambda entry: entry[0] == "help")]
-        while end and sum(item.label.cell_length for item in start + end) > width + 1:
+        while end and sum(item.label.cell_length for item in start + end) > width:
             del end[0]
         return _apart(start, end, width)
 

@@ -30,12 +30,16 @@ from birt_tui.widgets.editor.field_row import described
 from birt_tui.widgets.run.caveats import caveats
 
 
+def _count(number: int) -> str:
+    return f"{number:,}" if number < 1e6 else f"{number / 1e6:,.2f} M"
+
+
 def draw_plan(plan: Plan, size: Size) -> list[Content]:
     width = size.width
     facts = {
-        "Parameters": f"{plan.parameters:,}",
-        "Steps": f"{sum(plan.training_steps):,}",
-        "Tuning steps": f"{sum(plan.finetune_steps):,}",
+        "Parameters": _count(plan.parameters),
+        "Steps": _count(sum(plan.training_steps)),
+        "Tuning steps": _count(sum(plan.finetune_steps)),
         "Memory": format_bytes(plan.memory_bytes),
     }
     lines = [spread(text(name, MUTED), value, width) for name, value in facts.items()]

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.geometry import Size
@@ -86,8 +86,12 @@ class FieldRow(Widget):
         if (is_changed, problem) != (self.is_changed, self.problem):
             self.refresh(layout=problem != self.problem)
             self.is_changed, self.problem = is_changed, problem
-            if problem and self.has_focus_within:
-                self.call_after_refresh(self.scroll_visible, animate=False)
+
+    @on(events.Resize)
+    def reveal(self) -> None:
+        """A row has its place only once it is laid out, and a problem makes it taller."""
+        if self.has_focus_within:
+            self.scroll_visible(animate=False)
 
     @on(Input.Changed)
     @on(Select.Changed)

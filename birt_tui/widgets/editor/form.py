@@ -110,8 +110,7 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
         await section.set_open(True)
         row = section.rows[key]
         self.screen.set_focus(row.control, scroll_visible=False)
-        self.refresh(layout=True)
-        self.call_after_refresh(self.scroll_to_center, row, animate=False)
+        row.reveal()
 
     def action_step(self, steps: int) -> None:
         stops = list(self.displayed_children)

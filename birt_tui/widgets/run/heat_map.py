@@ -13,12 +13,12 @@ from birt_tui.widgets.cells import MUTED, line, right, text
 LABEL_WIDTH = 4
 _NARROWEST, _WIDEST = 3, 7
 _TALL_CELL = Size(10, 3)
-_VIRIDIS = Gradient.from_colors("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+_SCALE = Gradient.from_colors("#1f2748", "#28508b", "#2a86a3", "#4ab5a5", "#a3e0b4")
 
 
 @cache
 def _shade(percent: int) -> Style:
-    colour = _VIRIDIS.get_color(percent / 100)
+    colour = _SCALE.get_color(percent / 100)
     return Style(background=colour, foreground=colour.get_contrast_text(1.0))
 
 

@@ -44,7 +44,7 @@ class OverviewPanel(Panel):
     def compose(self) -> ComposeResult:
         with Horizontal(id="upper-cards"):
             yield Card("loss", "Loss per task", Chart())
-            yield Card("accuracy", "Accuracy", Sheet())
+            yield Card("accuracy", "Accuracy, %", Sheet())
         with Horizontal(id="lower-cards"):
             yield Card("buffer", "Buffer contents", Sheet())
             yield Card("noise", "Noise firing", Sheet(), "fired/chances · observed · set")

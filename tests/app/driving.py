@@ -1,0 +1,82 @@
+"""Driving the app with keys, and reading what it shows."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import birt_engine
+from birt_engine.paths import presets_folder
+from birt_engine.preset.fields import to_toml
+from birt_engine.runs.folder import Run
+from birt_tui.app import BirtApp
+from birt_tui.training_queue import Job
+from tests.support import tiny_preset
+
+ENDLESS = {"training.epochs": 100_000}
+_PATIENCE_SECONDS = 90
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def screen_text(self):
+        strips = self.app.screen._compositor.render_strips()
+        return "\n".join(strip.text for strip in strips)
+
+    async def until(self, condition):
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while not condition():
+                    await asyncio.sleep(0.05)
+        except TimeoutError:
+            raise AssertionError(f"It never happened. The screen:\n{self.screen_text}") from None
+
+    async def sees(self, *phrases):
+        await self.until(lambda: all(map(self.screen_text.__contains__, phrases)))
+
+    async def press(self, keys, *then_sees):
+        await self.pilot.press(*keys.split())
+        await self.sees(*then_sees)
+
+    async def type(self, words):
+        await self.pilot.press(*words)
+
+    async def set(self, key, value):
+        """Type over a setting."""
+        await self.app.screen.form.go_to(key)
+        await self.pilot.pause()
+        await self.pilot.press("ctrl+shift+a", *value)
+
+    async def open_preset(self, name):
+        library = self.app.screen.query_one("#library")
+        library.move_to([file.name for file in library.rows].index(name))
+        await self.press("escape enter")
+
+    async def trained(self):
+        await self.until(lambda: not (self.app.queue.active or self.app.queue.waiting))
+
+
+@asynccontextmanager
+async def using(start=None, watch=None, size=(80, 24)):
+    app = BirtApp(Job(Run.create(start)) if start else None, watch)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        await user.sees("birt-tui")
+        yield user
+
+
+def save_preset(name="tiny", overrides=None):
+    path = presets_folder() / f"{name}.toml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("# My notes\n" + to_toml(tiny_preset({"name": name} | (overrides or {}))))
+    return path
+
+
+def trained_run(overrides=None):
+    return birt_engine.open_run(birt_engine.train(tiny_preset(overrides)).id)
+
+
+def statuses():
+    """Oldest first."""
+    return [summary.status for summary in reversed(birt_engine.list_runs())]

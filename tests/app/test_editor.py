@@ -1,0 +1,89 @@
+"""The presets screen."""
+
+from birt_engine import load_preset
+from birt_engine.preset.fields import preset_fields
+from birt_tui.widgets.editor.field_row import FieldRow
+from tests.app.driving import save_preset, statuses, using
+
+
+async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
+    async with using() as user:
+        await user.press("ctrl+f", "Find a setting")
+        await user.type("α_t")
+        await user.until(lambda: "noise.attention" not in user.screen_text)
+        await user.sees("noise.label.probability")
+        await user.press("enter", "probability α_t", "default 0.005")
+        await user.press("5", "× probability", "≤ 1, not 5", "1 problem", "1 unsaved")
+        await user.press("ctrl+r")
+        assert user.app.screen.query_one("#start").disabled
+        assert statuses() == []
+        await user.press("backspace . backspace 0 . 0 0 0 1", "● probability", "About never")
+        assert not user.app.screen.query_one("#start").disabled
+
+
+async def test_the_form_holds_every_field_and_opening_it_changes_nothing():
+    async with using(size=(160, 48)) as user:
+        form = user.app.screen.form
+        for section in form.sections:
+            await section.set_open(True)
+        await user.open_preset("cifar100")
+        await user.sees("100 classes, 5 tasks", "aquarium_fish")
+        assert [row.field.key for row in form.query(FieldRow)] == list(preset_fields())
+        assert form.draft.build() == load_preset("cifar100")
+        await form.go_to("model.qkv_bias")
+        await user.press("space")
+        await form.go_to("memory.thumbnails")
+        await user.press("enter end enter", "2 unsaved")
+        assert form.draft.changes == {"model.qkv_bias": False, "memory.thumbnails": False}
+
+
+async def test_edits_are_not_lost_without_a_question_and_saves_keep_comments():
+    path = save_preset()
+    async with using() as user:
+        await user.set("seed", "7")
+        await user.open_preset("tiny")
+        await user.sees("Save digits?")
+        await user.press("escape", "1 unsaved")
+        await user.press("ctrl+q", "unsaved edits to digits")
+        await user.press("escape ctrl+s", "digits-copy")
+        await user.press("t i n y enter", "tiny is one of your presets")
+        await user.press("2 enter", "Saved")
+        assert load_preset("tiny2").seed == 7
+
+        await user.open_preset("tiny")
+        await user.until(lambda: user.app.draft.title == "tiny")
+        await user.set("seed", "8")
+        await user.press("ctrl+n", "Save tiny?")
+        await user.press("s", "tiny-copy")
+        await user.press("enter")
+        await user.until(lambda: user.app.draft.title == "tiny-copy")
+    assert load_preset("tiny").seed == load_preset("tiny-copy").seed == 8
+    assert path.with_stem("tiny-copy").read_text().startswith("# My notes")
+
+
+async def test_faulty_files_and_folders_are_explained(tmp_path):
+    save_preset("garbled").write_text("seed = = 1")
+    save_preset("[bold]x").write_text('method = "[/"\ntrainng.epochs = 2\n')
+    save_preset("lost", {"data.dataset": "folder", "data.path": str(tmp_path / "nowhere")})
+    async with using(size=(160, 48)) as user:
+        await user.open_preset("garbled")
+        await user.sees("not valid TOML")
+        await user.open_preset("[bold]x")
+        await user.sees("─ [bold]x ─", "2 problems", "training.epochs?", "not '[/'")
+        await user.open_preset("lost")
+        await user.until(lambda: "nowhere" in str(user.app.screen.plan.refusal))
+        assert user.app.screen.query_one("#start").disabled
+
+
+async def test_help_the_palette_the_mouse_and_the_remembered_theme():
+    async with using() as user:
+        await user.press("f1", "Everywhere")
+        await user.press("escape f3", "No run is open")
+        await user.pilot.click("TopBar", offset=(35, 0))
+        await user.sees("No runs yet")
+        await user.press("ctrl+p d a r k", "Light or dark")
+        await user.until(lambda: "Filter the runs" not in user.screen_text)
+        await user.press("enter")
+        await user.until(lambda: user.app.theme == "birt-light")
+    async with using() as user:
+        assert user.app.theme == "birt-light"

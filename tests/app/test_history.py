@@ -1,0 +1,106 @@
+"""Looking back: the table of runs, following a run, and comparing."""
+
+import asyncio
+
+from PIL import Image
+
+import birt_engine
+from birt_engine import Control
+from birt_engine.paths import runs_folder
+from birt_engine.runs.folder import Run
+from birt_engine.runs.recorder import set_status
+from birt_tui.widgets.chart import Chart
+from tests.app.driving import ENDLESS, statuses, trained_run, using
+from tests.support import AWKWARD_NAMES, tiny_preset
+
+
+def listed(user):
+    rows = user.app.screen.table.rows
+    return [row.summary.name if hasattr(row, "summary") else f"<{row.name}>" for row in rows]
+
+
+async def test_sort_filter_rename_delete_and_copy_to_the_editor():
+    for seed, name in enumerate(["b", "c", "a"]):
+        set_status(Run.create(tiny_preset({"name": name, "seed": seed})), "stopped")
+    (runs_folder() / "damaged").mkdir()
+    async with using() as user:
+        await user.press("f4", "3 runs", "1 skipped")
+        assert listed(user) == ["a", "c", "b"]
+        await user.press("o", "Name▲")
+        assert listed(user) == ["a", "b", "c"]
+        await user.press("O slash s e e d = 9", "No run matches")
+        await user.press("backspace 1 enter", "1 of 3 runs")
+        await user.press("n", "A new name")
+        await user.press("[ / enter")
+        await user.until(lambda: user.app.screen.is_modal is False and listed(user) == ["[/"])
+        await user.press("d", "Delete [/?")
+        await user.press("enter", "1 of 3 runs")
+        await user.press("d y", "0 of 2 runs")
+        await user.press("escape")
+        assert listed(user) == ["b", "a"]
+        await user.press("e", "b · from a run")
+        assert user.app.draft.build() == tiny_preset({"name": "b"})
+
+
+async def test_a_sweep_is_grouped_and_followed_while_it_trains_elsewhere():
+    runs = [Run.create(tiny_preset({"seed": n}), sweep="seeds") for n in range(2)]
+    async with using() as user:
+        await user.press("f4", "▼ seeds", "0/2 finished, 2 queued")
+        await asyncio.to_thread(birt_engine.resume, runs[0])
+        await user.sees("1/2 finished, 1 queued", "50%")
+        await user.press("enter", "▶ seeds")
+        assert listed(user) == ["<seeds>"]
+        await user.press("enter down r", "finished", "Loss per task")
+    assert statuses() == ["finished"] * 2
+
+
+async def test_a_run_that_is_live_elsewhere_is_followed_but_not_touched():
+    run, control = Run.create(tiny_preset(ENDLESS)), Control()
+    async with using(watch=run) as user:
+        await user.sees("queued")
+        elsewhere = asyncio.create_task(asyncio.to_thread(birt_engine.resume, run, control=control))
+        try:
+            await user.sees("running", "epoch")
+            control.pause()
+            await user.sees("paused")
+            assert "Stop" not in user.screen_text
+            await user.press("f4", "1 run")
+            await user.press("d", "is live")
+        finally:
+            control.stop()
+            await elsewhere
+        await user.press("f3", "stopped")
+        run.delete()
+        await user.sees("Cannot read")
+
+
+async def test_compare_shows_curves_figures_and_only_what_differs():
+    beyond = {"finetune.source": "dataset", "data.validation_share": 0.2}
+    runs = [trained_run(), trained_run(beyond)]
+    last = [f"{run.summary().last_accuracy:.2f}" for run in runs]
+    async with using(size=(120, 40)) as user:
+        await user.press("f4", f"{last[1]}v*", "beyond the memory", "evaluated on validation")
+        await user.press("space c", "Mark two or more")
+        await user.press("space c", "finetune.source", "do not compare", last[0], f"{last[1]}v*")
+        assert "training.epochs" not in user.screen_text
+        loss, accuracy = user.app.screen.query(Chart)
+        await user.until(lambda: (len(loss.figure.series), len(accuracy.figure.series)) == (6, 2))
+        await user.press("escape home enter", "Noise firing", "* fine-tuned on", "v evaluated on")
+        await user.press("5", "beyond the memory", "evaluated on validation")
+
+
+async def test_awkward_names_stay_text_and_own_images_have_no_thumbnails(tmp_path):
+    names = [name for name in AWKWARD_NAMES if "/" not in name]
+    for shade, name in enumerate(names):
+        (folder := tmp_path / "images" / name).mkdir(parents=True)
+        for index in range(4):
+            Image.new("L", (8, 8), 40 * shade + index).save(folder / f"{index}.png")
+    own = {"data.dataset": "folder", "data.path": str(tmp_path / "images"), "data.tasks": 2}
+    run = trained_run(own | {"name": "[/ [bold]x \x1b[31m"})
+    spelled = ["[bold]x", "猫", "\\x1b[31mred"]
+    async with using(watch=run, size=(160, 48)) as user:
+        await user.sees("[/ [bold]x \\x1b[31m", *spelled)
+        await user.press("3", "keeps no thumbnails", *spelled)
+        await user.press("e", "[/ [bold]x \\x1b[31m · from a run", *spelled)
+        assert "\x1b" not in user.screen_text
+        assert user.app.draft.changes == {}

@@ -1,0 +1,115 @@
+"""Training in the app, with the real engine."""
+
+import threading
+import warnings
+
+import birt_engine
+from birt_engine.runs.folder import Run
+from birt_engine.training.fit import Fit
+from birt_tui.training_queue import Job, TrainingQueue
+from birt_tui.widgets.chart import Chart
+from tests.app.driving import ENDLESS, save_preset, statuses, trained_run, using
+from tests.support import tiny_preset
+
+
+async def test_a_run_fills_every_panel_and_trains_as_it_does_headless():
+    save_preset()
+    async with using() as user:
+        await user.open_preset("tiny")
+        await user.press("ctrl+r", "finished", "Loss per task", "Buffer contents", "Noise firing")
+        (summary,) = birt_engine.list_runs()
+        label = summary.noise["label"]
+        await user.sees(f"{label.fired}/{label.chances}", f"{summary.last_accuracy:.2f}", "20/20")
+        await user.press("enter", "total · linear", "═ fine-tuning")
+        chart = user.app.screen.panel.query_one(Chart)
+        await user.until(lambda: (len(chart.figure.series), len(chart.figure.marked)) == (6, 3))
+        await user.press("right right t l", "Loss in task 2  4, 5, 6", "terms · log", "━ replay")
+        await user.press("3 end", "9 · in herding order", "▄")
+        await user.press("4", "Configured", "T3")
+        await user.press("left", "Task 3", "At which steps")
+        await user.press("5", "▌working, fine-tuned", "Where errors go", "lost")
+        await user.press("m f", "▌semantic, before tuning")
+        await user.press("6", "Finished.")
+        await user.press("escape", "Noise firing")
+        await user.pilot.click("#buffer-card")
+        await user.sees("Task, class, count")
+    assert summary.weights_sha256 == trained_run().summary().weights_sha256
+
+
+async def test_pause_continue_queue_stop_and_quit():
+    save_preset("next", ENDLESS)
+    async with using(start=tiny_preset(ENDLESS)) as user:
+        await user.sees("training task 1/3", "img/s", "left", "cpu")
+        await user.press("p", "paused", "Continue")
+        assert statuses() == ["paused"]
+        history = user.app.screen.view.history
+        images = history.images_done
+        await user.press("p", "running")
+        await user.until(lambda: history.images_done > images)
+        await user.press("p f2", "Presets ─")
+        await user.open_preset("next")
+        await user.press("ctrl+r", "1 queued")
+        await user.press("ctrl+r", "2 queued")
+        await user.press("f3 s", "Stop digits?")
+        await user.press("y", "next  ● running")
+        await user.press("p", "paused")
+        assert statuses() == ["stopped", "paused", "queued"]
+        await user.press("q", "will be saved and stopped", "queue (1)")
+        await user.pilot.press("y")
+        await user.until(lambda: not user.app.queue.active)
+    assert statuses() == ["stopped"] * 3
+    first = birt_engine.open_run(birt_engine.list_runs()[-1].id)
+    assert any(first.checkpoints_path.iterdir())
+
+
+async def test_a_failure_shows_its_cause_and_the_run_resumes(monkeypatch):
+    def fail(_):
+        warnings.warn("mind [/ this", stacklevel=1)
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Fit, "step", fail)
+        async with using(start=tiny_preset()) as user:
+            await user.sees("failed", "No space left on device", "r Resume")
+            await user.press("6", "Log !", "Failed.")
+            patch.undo()
+            await user.press("r", "finished", "Finished.")
+
+
+async def test_a_refused_run_shows_why_and_the_queue_goes_on(tmp_path):
+    missing = tiny_preset({"data.dataset": "folder", "data.path": str(tmp_path / "gone")})
+    async with using(start=missing) as user:
+        await user.sees("failed", "Press r to resume")
+        assert "gone" in user.app.screen.view.cause
+        user.app.submit(Job(Run.create(tiny_preset({"method": "naive"}))))
+        await user.sees("finished", "naive method keeps no", "has no noise")
+    assert statuses() == ["failed", "finished"]
+
+
+async def test_stopped_shows_only_once_the_thread_has_ended(monkeypatch):
+    may_end, has_stopped = threading.Event(), threading.Event()
+
+    def linger(*arguments, resume=birt_engine.resume, **options):
+        summary = resume(*arguments, **options)
+        has_stopped.set()
+        may_end.wait()
+        return summary
+
+    monkeypatch.setattr(birt_engine, "resume", linger)
+    async with using(start=tiny_preset(ENDLESS)) as user:
+        try:
+            user.app.queue.stop(user.app.queue.active)
+            await user.until(has_stopped.is_set)
+            await user.until(lambda: (v := user.app.screen.view) and v.history.status == "stopped")
+            await user.sees("stopping")
+        finally:
+            may_end.set()
+        await user.sees("■ stopped")
+
+
+def test_a_run_that_waited_to_be_resumed_keeps_its_status():
+    queue, run = TrainingQueue(), trained_run()
+    queue.add(Job(run))
+    assert queue.status_of(run, "finished") == "queued"
+    queue.close()
+    assert statuses() == ["finished"]
