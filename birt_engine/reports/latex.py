@@ -18,8 +18,8 @@ _SPELLINGS = {
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
     "–": "--",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
 }
 # pdfLaTeX stops at a character that it has no font for. XeLaTeX and LuaLaTeX can set it.
 _ANY_CHARACTER = r"\providecommand{\anychar}[2]{\ifdefined\Umathchar#1\else{[U+#2]}\fi}"
@@ -28,10 +28,10 @@ _ANY_CHARACTER = r"\providecommand{\anychar}[2]{\ifdefined\Umathchar#1\else{[U+#
 def to_latex(sheet: Sheet) -> str:
     remarks = [_escape(remark) + r"\par" for remark in [*sheet.notes, *sheet.warnings]]
     body = [
-        r"\centering\small",
+        r"\centering\small\setlength{\tabcolsep}{3pt}",  # so that it fits an article's width
         rf"\caption{{{_escape(sheet.caption)}}}",
         r"\smallskip",
-        rf"\begin{{tabular}}{{l{'r' * (len(sheet.headings) - 1)}}}",
+        rf"\begin{{tabular}}{{@{{}}l{'r' * (len(sheet.headings) - 1)}@{{}}}}",
         r"\toprule",
         _line(sheet.headings),
         r"\midrule",

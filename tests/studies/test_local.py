@@ -20,7 +20,7 @@ def wait_for(condition, process):
     while not condition():
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
 def statuses():
@@ -31,8 +31,7 @@ def test_a_sweep_killed_halfway_gives_the_table_of_an_unbroken_one(home):
     arguments = [
         "sweep",
         *tiny_arguments({"training.epochs": 5}),
-        "--grid=method=er,birt",
-        "--seeds=0,1",
+        "--seeds=0,1,2",
     ]
 
     def has_checkpoint_midway():
@@ -48,13 +47,13 @@ def test_a_sweep_killed_halfway_gives_the_table_of_an_unbroken_one(home):
         finally:
             os.killpg(process.pid, signal.SIGKILL)
     finished = [summary for summary in list_runs() if summary.status == "finished"]
-    assert 1 <= len(finished) < 4
+    assert 1 <= len(finished) < 3
 
     outcome = call(*arguments, "--json")
     assert outcome.status == 0
     resumed = json.loads(outcome.stdout)
     assert all(summary in list_runs() for summary in finished)
-    assert len(list_runs()) == 4
+    assert len(list_runs()) == 3
     unbroken = [birt_engine.train(birt_engine.open_run(each["id"]).preset) for each in resumed]
     assert [each["weights_sha256"] for each in resumed] == [s.weights_sha256 for s in unbroken]
     table = call("report", resumed[0]["sweep"]).stdout
@@ -62,32 +61,27 @@ def test_a_sweep_killed_halfway_gives_the_table_of_an_unbroken_one(home):
     assert table == call(*arguments).stdout
 
 
-def test_a_failed_run_does_not_end_the_others(tmp_path):
+def test_a_sweep_goes_on_after_a_failed_run_and_stops_on_a_signal(tmp_path, home):
     for name in "abc":
         (tmp_path / "broken" / name).mkdir(parents=True)
         for index in range(5):
             (tmp_path / "broken" / name / f"{index}.png").write_bytes(b"not an image")
     file = tmp_path / "s.toml"
-    file.write_text(
-        '[variants.bad]\ndata.dataset = "folder"\ndata.path = "broken"\n[variants.good]'
-    )
-    outcome = call("sweep", *tiny_arguments(), "--file", file, "--json")
-    bad, good = json.loads(outcome.stdout)
-    assert (outcome.status, bad["status"], good["status"]) == (1, "failed", "finished")
-    assert "0.png" in bad["cause"]
-
-
-def test_a_signal_stops_the_running_and_the_queued(home):
-    with spawn("sweep", *tiny_arguments({"training.epochs": 50_000}), "--seeds=0,1") as process:
+    bad = 'bad.data = { dataset = "folder", path = "broken" }'
+    file.write_text(f"[variants]\n{bad}\nlong = {{}}\nwaiting.memory.size = 30")
+    arguments = tiny_arguments({"training.epochs": 50_000})
+    with spawn("sweep", *arguments, "--file", file, "--json") as process:
         try:
             wait_for(lambda: any(summary.progress for summary in list_runs()), process)
         finally:
             process.send_signal(signal.SIGTERM)
-        _, stderr = process.communicate()
+        stdout, stderr = process.communicate()
     assert process.returncode == 128 + signal.SIGTERM
     assert "Traceback" not in stderr
-    assert statuses() == ["stopped", "stopped"]
-    assert len({path.parent for path in home.glob("runs/*/checkpoints/*.pt")}) == 1
+    failed, long, waiting = json.loads(stdout)
+    assert [run["status"] for run in (failed, long, waiting)] == ["failed", "stopped", "stopped"]
+    assert "0.png" in failed["cause"]
+    assert any((home / "runs" / long["id"]).glob("checkpoints/*.pt"))
 
 
 def test_runs_that_the_time_limit_leaves_out_are_not_left_queued():

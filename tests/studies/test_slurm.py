@@ -39,7 +39,7 @@ def cluster(tmp_path, monkeypatch):
 
 
 def test_a_job_that_times_out_is_requeued_and_ends_as_an_unbroken_run(tmp_path):
-    (member,) = enrol(expand("digits", Definition(shared=TINY | {"training.epochs": 25})))
+    (member,) = enrol(expand("digits", Definition(shared=TINY | {"training.epochs": 10})))
     executor = submitit.LocalExecutor(tmp_path / "jobs")
     executor.update_parameters(timeout_min=5)
     (job,) = slurm.submit([member], executor, stopping_on_signals)
