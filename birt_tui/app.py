@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import work
@@ -51,11 +52,11 @@ class BirtApp(App[None]):
     NOTIFICATION_TIMEOUT = 3
     MODES: ClassVar = {"presets": PresetsScreen, "run": _run_screen, "history": _history_screen}
     BINDINGS: ClassVar = [
-        Binding("f1,question_mark", "help", "Help", key_display="f1"),
-        Binding("f2", "switch_mode('presets')", "Presets", show=False),
-        Binding("f3", "switch_mode('run')", "Run", show=False),
-        Binding("f4", "switch_mode('history')", "History", show=False),
-        Binding("ctrl+t", "toggle_dark", "Light or dark", show=False),
+        Binding("f1,question_mark", "help", "Help", key_display="f1", tooltip="List every key"),
+        Binding("f2", "switch_mode('presets')", "Presets", show=False, tooltip="Edit and start"),
+        Binding("f3", "switch_mode('run')", "Run", show=False, tooltip="See the open run"),
+        Binding("f4", "switch_mode('history')", "History", show=False, tooltip="See all runs"),
+        Binding("ctrl+t", "toggle_dark", "Light or dark", show=False, tooltip="Switch the theme"),
         Binding("ctrl+q", "quit", "Quit", priority=True),
         Binding("q,ctrl+c", "quit", "Quit", show=False),
     ]
@@ -70,8 +71,7 @@ class BirtApp(App[None]):
         self.animation_level = "none"  # every frame would be taken from training
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
-        remembered = themes.remembered_theme()
-        self.theme = remembered if remembered in self.available_themes else themes.DARK.name
+        self.theme = (self.get_theme(themes.remembered_theme()) or themes.DARK).name
 
     async def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, lambda theme: themes.remember_theme(theme.name))
@@ -164,20 +164,16 @@ class BirtApp(App[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         """Whatever a key can do here, the palette can too."""
-        offered = {"Quit"}
+        commands = {}
         for node, binding, enabled, _ in screen.active_bindings.values():
-            is_ours = type(node).__module__.startswith("birt_tui")
-            is_offered = binding.tooltip or node is self
-            if is_ours and is_offered and enabled and binding.description not in offered:
-                offered.add(binding.description)
-                hint = f"{binding.tooltip} ({self.get_key_display(binding)})".strip()
-                yield SystemCommand(
+            if enabled and binding.tooltip and type(node).__module__.startswith("birt_tui"):
+                hint = f"{binding.tooltip} ({self.get_key_display(binding)})"
+                commands[binding.action] = SystemCommand(
                     binding.description,
                     hint,
-                    lambda action=binding.action, node=node: self.call_later(
-                        self.run_action, action, node
-                    ),
+                    partial(self.call_later, self.run_action, binding.action, node),
                 )
+        yield from commands.values()
         yield from (c for c in super().get_system_commands(screen) if c.title != "Maximize")
 
 

@@ -30,6 +30,8 @@ class MainScreen(Screen[None]):
             for extent, breakpoints in ((width, _WIDTHS), (height, _HEIGHTS))
         ]
         super().__init__(classes=" ".join(classes))
+        # Textual takes a new screen's styles for stale, and would parse all the CSS twice more.
+        self._css_update_count = self.app._css_update_count
 
     def compose(self) -> ComposeResult:
         yield TopBar(self.MODE, self.app.queue)

@@ -29,7 +29,7 @@ class CompareScreen(MainScreen):
     AUTO_FOCUS = "Page"
     BINDINGS: ClassVar = [
         Binding("escape,f4", "dismiss", "Back", tooltip="Go back to the history"),
-        Binding("l", "scale", "Log", tooltip="Use a log or a linear scale for the loss"),
+        Binding("l", "scale", "Scale", tooltip="Use a log or a linear scale for the loss"),
         Binding("z", "zoom", "Zoom", tooltip="Give the room to the curves, the table or both"),
     ]
 

@@ -1,5 +1,6 @@
 """One run in its panels. It is read from its log, whichever process writes that."""
 
+import time
 from functools import partial
 from typing import ClassVar
 
@@ -35,6 +36,7 @@ _PANELS: dict[str, type[Panel]] = {
     "accuracy": AccuracyPanel,
     "log": LogPanel,
 }
+_REDRAW_SECONDS = 0.9  # every other beat, as drawing takes its time from training
 _NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
 
 
@@ -60,6 +62,8 @@ class RunScreen(RunActionsScreen):
         self.panel: Panel | None = None
         self._run: Run | None = None
         self._follower: RunFollower | None = None
+        self._is_panel_behind = False
+        self._next_redraw = 0.0
 
     def compose_body(self) -> ComposeResult:
         yield Static(classes="empty")
@@ -119,8 +123,11 @@ class RunScreen(RunActionsScreen):
         previous, self.view = self.view, view
         self.query_one("#status", Sheet).show(self._draw_status)
         self.offer_actions()
-        if view == previous and not has_news:
+        self._is_panel_behind |= has_news
+        is_due = self._is_panel_behind and time.monotonic() >= self._next_redraw
+        if view == previous and not is_due:
             return
+        self._is_panel_behind, self._next_redraw = False, time.monotonic() + _REDRAW_SECONDS
         if self.panel and previous:
             self.panel.show(view, is_live_update=view == previous)
         self._mark_tabs()

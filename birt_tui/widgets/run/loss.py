@@ -78,7 +78,7 @@ class LossPanel(Panel, can_focus=True):
         Binding("left", "step(-1)", "Previous task", show=False),
         Binding("right", "step(1)", "Task", key_display="←→", tooltip="Show the next task"),
         Binding("t", "terms", "Terms", tooltip="Show the loss's terms apart, or its total"),
-        Binding("l", "scale", "Log", tooltip="Use a log or a linear scale"),
+        Binding("l", "scale", "Scale", tooltip="Use a log or a linear scale"),
     ]
     options = LossOptions()
 
