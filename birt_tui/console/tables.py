@@ -118,7 +118,8 @@ def _buffer_table(summary: RunSummary) -> Table:
     ]
     title = (
         f"Buffer: {sum(summary.buffer.values())} of {summary.preset.memory.size} exemplars, "
-        f"{format_bytes(summary.buffer_bytes)} ({format_bytes(summary.buffer_image_bytes)} as images)"
+        f"{format_bytes(summary.buffer_bytes)} "
+        f"({format_bytes(summary.buffer_image_bytes)} as images)"
     )
     return table(["Task", "Each", "Classes"], rows, title, text_columns=3)
 

@@ -1,0 +1,131 @@
+import json
+import shutil
+from unittest import mock
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import birt_engine
+from birt_engine import InputError
+from birt_engine.data import folders
+from birt_engine.data.pictures import read_picture
+from birt_engine.data.source import check_room
+from birt_engine.data.stream import load_stream
+from tests.runs.helpers import stopped_run
+from tests.support import call, tiny_preset
+
+
+def paint(root, *class_folders, count=5):
+    """Each image is one shade of its own."""
+    for number, name in enumerate(class_folders):
+        (root / name).mkdir(parents=True)
+        for index in range(count):
+            Image.new("L", (9 + index, 7), 20 * number + index).save(root / name / f"{index}.PNG")
+
+
+def preset_for(root, overrides=None):
+    own = {"data.dataset": "folder", "data.path": root, "data.tasks": 2, "model.blocks": 2}
+    return tiny_preset(own | (overrides or {}))
+
+
+def load(root, overrides=None):
+    return load_stream(preset_for(root, overrides), lambda *_: None)
+
+
+def shades(images):
+    return set(images.pixels.unique().tolist())
+
+
+@pytest.mark.parametrize(
+    ("image", "ending", "seen"),
+    [
+        (Image.new("I;16", (5, 9), 128 * 257), "png", [128] * 3),
+        (Image.new("F", (5, 9), 0.2), "tif", [51] * 3),
+        (Image.new("RGB", (5, 9), "red").quantize(), "gif", [255, 0, 0]),
+        (Image.new("RGBA", (5, 9), (0, 0, 0, 0)), "webp", [255] * 3),
+        (Image.new("CMYK", (5, 9), (255, 0, 0, 0)), "JPG", [0, 255, 255]),
+    ],
+)
+def test_a_picture_is_read_as_a_viewer_shows_it(tmp_path, image, ending, seen):
+    image.save(tmp_path / f"x.{ending}")
+    assert read_picture(tmp_path / f"x.{ending}", 4)[:, 0, 0].tolist() == pytest.approx(seen, abs=3)
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    pixels, exif = np.arange(16, dtype=np.uint8).reshape(4, 4), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(pixels).save(tmp_path / "x.png", exif=exif)
+    assert (read_picture(tmp_path / "x.png", 4) == np.rot90(pixels, -1)).all()
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("train", "test"), ("Train", "VAL"), ("training", "valid"), ("seg_train", "seg_test")],
+)
+def test_splits_are_found_among_clutter_and_validation_spares_the_test(tmp_path, train, test):
+    paint(tmp_path, f"{train}/a", f"{train}/b", f"{test}/a", f"{test}/b")
+    paint(tmp_path / train, ".ipynb_checkpoints", "__MACOSX")
+    for name in (".DS_Store", "._x.jpg", "Thumbs.db", "README"):
+        (tmp_path / train / "a" / name).write_text("clutter")
+    (tmp_path / train / "a" / "loop").symlink_to(tmp_path)
+    stream, tuning = load(tmp_path), load(tmp_path, {"data.validation_share": 0.4})
+    assert (stream.class_names, stream.train.counts) == (["a", "b"], [5, 5])
+    assert min(shades(stream.evaluation)) == 40
+    assert shades(tuning.train) ^ shades(tuning.evaluation) == shades(stream.train)
+
+
+def test_class_folders_alone_give_up_a_seeded_share(tmp_path):
+    paint(root := tmp_path / "images", "car", "train")
+    stream = load(root)
+    tuning = load(root, {"data.validation_share": 0.4, "seed": 7})
+    assert (stream.train.counts, stream.evaluation.counts) == ([4, 4], [1, 1])
+    assert "20% of each class" in stream.notes[0]
+    assert shades(tuning.train) ^ shades(tuning.evaluation) == shades(stream.train)
+
+
+def test_every_fault_is_listed_and_no_run_is_left(tmp_path, home):
+    paint(tmp_path, "train/a", "train/b", "test/a", "test/b", "test/stray")
+    (tmp_path / "train/hollow").mkdir()
+    (tmp_path / "train/a/empty.jpg").touch()
+    (tmp_path / "test/b/cut.png").write_bytes((tmp_path / "test/b/0.PNG").read_bytes()[:45])
+    with pytest.raises(InputError) as refusal:
+        birt_engine.train(preset_for(tmp_path))
+    for fault in ("class stray", "class hollow", "empty.jpg", "cut.png"):
+        assert fault in refusal.value.message
+    assert not list(home.glob("runs/*"))
+
+
+def test_too_many_images_are_refused_with_the_limit():
+    with pytest.raises(InputError, match="the limit is half"):
+        check_room(10**9, 3, 512)
+
+
+def test_changed_images_rebuild_the_cache_and_refuse_a_resume_and_moved_ones_do_not(tmp_path):
+    paint(root := tmp_path / "images", "a", "b")
+    run = stopped_run(preset_for(root), chances=1)
+    with mock.patch.object(folders, "read_picture", side_effect=AssertionError):
+        assert load(root).fingerprint == run.summary().data_fingerprint
+    shutil.copytree(root, tmp_path / "moved")
+    Image.new("L", (9, 7), 200).save(root / "a/0.PNG")
+    with pytest.raises(InputError, match="has changed"):
+        birt_engine.resume(run)
+    assert call("resume", run.id, "--data-path", tmp_path / "moved").status == 0
+
+
+def test_tiny_classes_train_and_the_model_predicts_without_the_data(tmp_path):
+    paint(root := tmp_path / "images", "train/[bold]x", "train/猫", count=3)
+    shutil.copytree(root / "train", root / "test")
+    summary = birt_engine.train(preset_for(root, {"memory.size": 40}))
+    assert summary.buffer == {"[bold]x": 3, "猫": 3}
+    assert len(birt_engine.open_run(summary.id).history().curves[1, "training"]) == 2
+    root = root.rename(tmp_path / "new")
+    predictions = json.loads(call("predict", summary.id, root / "test", "--json").stdout)
+    model = birt_engine.load_model(summary.id)
+    expected = model(model.preprocess([predictions[0]["path"]])).softmax(1)[0].tolist()
+    by_name = dict(zip(model.class_names, expected, strict=True))
+    assert predictions[0]["probabilities"] == pytest.approx(by_name, abs=1e-5)
+    right = [f"/{p['class']}/" in p["path"] for p in predictions]
+    assert 100 * np.mean(right) == pytest.approx(summary.last_accuracy)
+    assert "[bold]x" in call("predict", summary.id, root / "test").stdout
+    assert call("predict", summary.id, root / "missing.png").status == 2
