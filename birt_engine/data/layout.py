@@ -91,7 +91,7 @@ def scan_layout(root: Path) -> Layout:
     beside = [] if folders == [str(root)] else _contents(root)[0]
     splits, skipped, unused = [], [], [folder for folder in beside if folder not in folders]
     for folder in folders:
-        above = frozenset(map(os.path.realpath, (root, folder)))
+        above = frozenset({os.path.realpath(root), os.path.realpath(folder)})
         files = {name: files_under(path, above) for name, path in _subfolders(folder).items()}
         splits.append({name: list(filter(is_picture, paths)) for name, paths in files.items()})
         skipped += [path for paths in files.values() for path in paths if not is_picture(path)]

@@ -54,9 +54,10 @@ class _ChunkedAttention(torch.autograd.Function):
             if any(ctx.needs_input_grad):
                 exponentials.append(scores)
         denominators = sums[:, -1:]
-        output: Tensor = sums[:, :-1] / denominators
+        output = sums[:, :-1] / denominators
         ctx.save_for_backward(q, k, v, output, denominators, *exponentials)
-        return output.unflatten(0, ctx.heads).mT
+        attended: Tensor = output.unflatten(0, ctx.heads).mT
+        return attended
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:

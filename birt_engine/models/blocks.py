@@ -94,5 +94,5 @@ class Block(nn.Module):
         kept = tokens[:, :1] if self.class_token_only else tokens
         attended = self.attention(self.attention_norm(tokens), kept.shape[1], attention_noise)
         tokens = kept + self.dropout(attended)
-        update: Tensor = self.dropout(self.mlp(self.mlp_norm(tokens)))
-        return tokens + update
+        output: Tensor = tokens + self.dropout(self.mlp(self.mlp_norm(tokens)))
+        return output

@@ -50,7 +50,9 @@ class ConvolutionalEncoder(nn.Sequential):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        maps: Tensor = super().forward(images.contiguous(memory_format=torch.channels_last))
+        maps = images.contiguous(memory_format=torch.channels_last)
+        for layer in self:
+            maps = layer(maps)
         return maps.flatten(2).mT
 
 

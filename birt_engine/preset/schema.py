@@ -314,7 +314,7 @@ class Runtime(Section):
     device: Annotated[Literal["auto", "cuda", "mps", "cpu"], AnySpelling] = Field(
         "auto", description="`auto` picks CUDA, then MPS, then the CPU."
     )
-    precision: Annotated[Literal["auto", "fp32"], AnySpelling] = Field(
+    precision: Annotated[Literal["auto", "fp32", "bf16"], AnySpelling] = Field(
         "auto", description="`auto` is bf16 autocast on CUDA devices that have it, otherwise fp32."
     )
     cuda_graphs: bool = Field(True, description="Replay each step as one CUDA graph.")

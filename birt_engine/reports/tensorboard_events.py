@@ -18,7 +18,7 @@ def has_tensorboard() -> bool:
 
 def event_file(summary: RunSummary, timeline: Timeline) -> bytes:
     if not has_tensorboard():
-        raise InputError("TensorBoard is not installed", "Run pip install 'birt-tui[tensorboard]'.")
+        raise InputError("TensorBoard is not installed", "Run pip install tensorboard.")
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter

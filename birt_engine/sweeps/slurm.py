@@ -83,7 +83,7 @@ def require_slurm() -> None:
         message = f"{missing[0]} is not on the PATH. Use a login node, or leave out --slurm."
         raise InputError("There is no Slurm here", message)
     if find_spec("submitit") is None:
-        raise InputError("Slurm needs submitit", "Run pip install 'birt-tui[slurm]'.")
+        raise InputError("Slurm needs submitit", "Run pip install submitit.")
     queued_jobs()
 
 

@@ -40,12 +40,13 @@ class Hardware:
         device = pick_device(device_choice or runtime.device)
         cuda = device.type == "cuda"
         has_bf16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls(device, has_bf16 and runtime.precision == "auto", cuda and runtime.cuda_graphs)
+        bf16 = runtime.precision == "bf16" or (has_bf16 and runtime.precision == "auto")
+        return cls(device, bf16, cuda and runtime.cuda_graphs)
 
     def autocast(self) -> AbstractContextManager[object]:
         # A CUDA graph must record the casts of the weights, so they cannot be cached.
         if self.bf16:
-            return torch.autocast("cuda", torch.bfloat16, cache_enabled=False)
+            return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
         return nullcontext()
 
     @property

@@ -38,7 +38,7 @@ def export(
     chosen = set(formats or ExportFormat)
     if not formats and not has_tensorboard():
         chosen.remove(ExportFormat.TENSORBOARD)
-        tell("For TensorBoard's event files too, run pip install 'birt-tui[tensorboard]'.")
+        tell("For TensorBoard's event files too, run pip install tensorboard.")
     if (status := opened.summary().status) != "finished":
         tell(f"Warning: run {opened.id} is {status}, so the export ends early.")
     folder = out or Path(f"{slug(opened.id)}-export")
