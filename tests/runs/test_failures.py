@@ -47,7 +47,7 @@ def checkpoints(run):
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(monkeypatch, poison):
     expected = uninterrupted(tiny_preset())
     with monkeypatch.context() as patch:
-        at_step(patch, 1, 3, lambda fit: fit._parameters[-1].data.fill_(poison))
+        at_step(patch, 1, 3, lambda fit: fit._optimizers._weights[-1].data.fill_(poison))
         ended = call("run", *tiny_arguments(), "--json")
     summary = json.loads(ended.stdout, parse_constant=pytest.fail)
     assert (ended.status, summary["status"]) == (1, "diverged")
