@@ -21,6 +21,14 @@ async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
         assert not user.app.screen.query_one("#start").disabled
 
 
+async def test_a_narrow_plan_keeps_the_gates_names_beside_large_counts():
+    async with using() as user:
+        await user.set("training.epochs", "150")
+        await user.sees("representation 1665")
+        await user.set("training.epochs", "1500")
+        await user.sees("representation  17k")
+
+
 async def test_the_form_holds_every_field_and_opening_it_changes_nothing():
     async with using(size=(160, 48)) as user:
         form = user.app.screen.form

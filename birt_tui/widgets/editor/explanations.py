@@ -34,6 +34,13 @@ def _count(number: int) -> str:
     return f"{number:,}" if number < 1e6 else f"{number / 1e6:,.2f} M"
 
 
+def _in_four_cells(count: float) -> str:
+    """All that a narrow pane leaves beside the longest gate's name."""
+    if count >= 9999.5:
+        return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.0f}M"
+    return f"{count:.{0 if count >= 10 else 1}f}"
+
+
 def draw_plan(plan: Plan, size: Size) -> list[Content]:
     width = size.width
     facts = {
@@ -61,7 +68,7 @@ def _gates(plan: Plan, width: int) -> Iterator[Content]:
         yield from paragraphs("None: only BiRT has noise, from task 2 on.", width, MUTED)
         return
     for name, gate in plan.gates.items():
-        expected = f"{gate.expected:,.{0 if gate.expected >= 10 else 1}f}"
+        expected = _in_four_cells(gate.expected)
         figure = text(expected, WARNING * gate.about_never) if gate.probability else "off"
         yield spread(text(name, MUTED), figure, width)
     if rare := [name for name, gate in plan.gates.items() if gate.about_never]:
