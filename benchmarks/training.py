@@ -8,6 +8,7 @@ import torch
 import typer
 
 from benchmarks.workloads import (
+    FASTEST_ON_CUDA,
     SecondTask,
     in_new_process,
     matmul_rate,
@@ -30,7 +31,7 @@ GPU_STEPS = (100, 1570)
 
 def race(name: str, device: str, repeats: int) -> tuple[float, float]:
     """Print the table, and give the engine's seconds for an epoch and its ratio."""
-    preset = load_preset(name, {"runtime.device": device})
+    preset = load_preset(name, FASTEST_ON_CUDA if device == "cuda" else {"runtime.device": device})
     hardware, plan = Hardware.choose(preset.runtime), plan_run(preset)
     baseline_steps, engine_steps = CPU_STEPS[name] if device == "cpu" else GPU_STEPS
     # In turn, so that a noisy machine slows both alike.

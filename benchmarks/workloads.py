@@ -29,6 +29,11 @@ from birt_engine.training.step_log import StepLog
 
 Result = TypeVar("Result")
 WARM_UP_STEPS = 2
+FASTEST_ON_CUDA = {
+    "runtime.device": "cuda",
+    "runtime.precision": "auto",
+    "runtime.cuda_graphs": True,
+}
 
 
 class Measured(NamedTuple):

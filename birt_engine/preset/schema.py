@@ -315,9 +315,11 @@ class Runtime(Section):
         "auto", description="`auto` picks CUDA, then MPS, then the CPU."
     )
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnySpelling] = Field(
-        "auto", description="`auto` is bf16 autocast on CUDA devices that have it, otherwise fp32."
+        "fp32",
+        description="`bf16` is autocast, which is slow on CPUs that only emulate it. `auto` is "
+        "`bf16` on CUDA devices that have it, otherwise `fp32`.",
     )
-    cuda_graphs: bool = Field(True, description="Replay each step as one CUDA graph.")
+    cuda_graphs: bool = Field(False, description="Replay each step as one CUDA graph.")
     threads: int | None = Field(
         None, ge=1, le=1024, description="CPU threads. Unset, torch's default."
     )

@@ -1,6 +1,7 @@
 import pytest
 
 import birt_engine
+from benchmarks.workloads import FASTEST_ON_CUDA
 from tests.app.driving import ENDLESS, statuses, using
 from tests.support import tiny_preset
 
@@ -8,7 +9,7 @@ pytestmark = pytest.mark.cuda
 
 
 async def test_the_app_trains_pauses_stops_and_resumes_on_cuda():
-    async with using(start=tiny_preset(ENDLESS | {"runtime.device": "cuda"})) as user:
+    async with using(start=tiny_preset(ENDLESS | FASTEST_ON_CUDA)) as user:
         await user.sees("training task 1/3", "img/s", "cuda")
         await user.press("p", "paused")
         history = user.app.screen.view.history
@@ -26,7 +27,7 @@ async def test_the_app_trains_pauses_stops_and_resumes_on_cuda():
 
 
 async def test_the_app_fires_the_gates_that_a_headless_run_fires():
-    preset = tiny_preset({"runtime.device": "cuda", "training.epochs": 6})
+    preset = tiny_preset(FASTEST_ON_CUDA | {"training.epochs": 6})
     async with using(start=preset) as user:
         await user.sees("finished")
     (in_app,) = birt_engine.list_runs()

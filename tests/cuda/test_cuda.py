@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import birt_engine
-from benchmarks.workloads import SecondTask
+from benchmarks.workloads import FASTEST_ON_CUDA, SecondTask
 from birt_engine.runs import events as ev
 from tests.engine.stepping import (
     FAST_RECIPE,
@@ -17,8 +17,7 @@ from tests.support import tiny_preset
 
 pytestmark = pytest.mark.cuda
 
-ON_CUDA = {"runtime.device": "cuda", "training.epochs": 6}
-FP32 = ON_CUDA | {"runtime.precision": "fp32"}
+GRAPHED = {"runtime.device": "cuda", "runtime.cuda_graphs": True, "training.epochs": 6}
 
 
 @pytest.fixture(autouse=True)
@@ -71,27 +70,28 @@ def test_a_step_matches_the_oracle(firing):
     ids=str,
 )
 def test_graphs_change_nothing(overrides):
-    direct = train(FP32 | overrides | {"runtime.cuda_graphs": False})
-    assert_same_course(train(FP32 | overrides), direct)
+    direct = train(GRAPHED | overrides | {"runtime.cuda_graphs": False})
+    assert_same_course(train(GRAPHED | overrides), direct)
 
 
 def test_cuda_follows_the_cpu():
     # Attention noise is the one draw that each device makes for itself.
-    settings = FP32 | {"noise.attention.probability": 0.0}
+    settings = GRAPHED | {"noise.attention.probability": 0.0}
     assert_same_course(train(settings), train(settings | {"runtime.device": "cpu"}))
 
 
-def test_bf16_is_the_default_and_learns_the_digits():
-    summary = birt_engine.train(birt_engine.load_preset("digits"))
+@pytest.mark.parametrize(("overrides", "precision"), [({}, "fp32"), (FASTEST_ON_CUDA, "bf16")])
+def test_the_digits_are_learnt(overrides, precision):
+    summary = birt_engine.train(birt_engine.load_preset("digits", overrides))
     started = birt_engine.open_run(summary.id).history().starts[0]
-    assert (started.device, started.precision) == ("cuda", "bf16")
+    assert (started.device, started.precision) == ("cuda", precision)
     assert summary.last_accuracy > 85
 
 
 @pytest.mark.parametrize("graphs", [True, False])
 def test_a_step_never_waits_for_the_device(graphs):
     fit = SecondTask(
-        tiny_preset(ON_CUDA | {"runtime.cuda_graphs": graphs} | with_noises(*NOISES))
+        tiny_preset(GRAPHED | {"runtime.cuda_graphs": graphs} | with_noises(*NOISES))
     ).fit()
     with fit.running():
         for _ in range(3 * fit.steps_per_epoch):
@@ -106,7 +106,7 @@ def test_a_step_never_waits_for_the_device(graphs):
 
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_run_resumes_on_any_device(first, then):
-    settings = FP32 | {"noise.attention.probability": 0.0, "runtime.device": first}
+    settings = GRAPHED | {"noise.attention.probability": 0.0, "runtime.device": first}
     stopped = train(settings, control=StopAfterPolls(60))
     assert (stopped.status, len(stopped.accuracy_matrix)) == ("stopped", 1)
     assert_same_course(birt_engine.resume(stopped.id, device=then), train(settings))
@@ -123,6 +123,6 @@ def test_pausing_in_a_worker_thread_changes_nothing():
             control.proceed()
 
     with ThreadPoolExecutor(1) as pool:
-        paused = pool.submit(train, FP32, on_event=pause_at_each_phase, control=control).result()
+        paused = pool.submit(train, GRAPHED, on_event=pause_at_each_phase, control=control).result()
     assert len(pauses) == 15
-    assert_same_course(paused, train(FP32))
+    assert_same_course(paused, train(GRAPHED))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import birt_engine
+from benchmarks.workloads import FASTEST_ON_CUDA
 from birt_engine.data.stream import load_stream
 from birt_engine.plan import plan_run
 from birt_engine.runs import events as ev
@@ -14,6 +15,7 @@ from birt_engine.training import objectives
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.inference import count_outcomes
 from birt_engine.training.trainer import Trainer
+from tests.engine.stepping import FAST_RECIPE
 from tests.support import tiny_preset
 
 
@@ -167,3 +169,25 @@ def test_replay_remembers_what_naive_training_forgets():
     )
     assert birt.accuracy_matrix[1][0] > 70
     assert naive.accuracy_matrix[1][0] < 20
+
+
+@pytest.mark.parametrize("recipe", [{}, FAST_RECIPE], ids=["study", "fast"])
+def test_bf16_changes_the_rounding_only(recipe):
+    exact, rounded = (
+        Watched(recipe | {"runtime.precision": precision}).history for precision in ("fp32", "bf16")
+    )
+    for key, curve in exact.curves.items():
+        losses = rounded.curves[key].losses["total"]
+        assert losses != curve.losses["total"]
+        assert losses == pytest.approx(curve.losses["total"], rel=0.1)
+
+
+def test_what_no_gpu_has_run_is_opt_in(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    plain, fastest = (
+        Hardware.choose(birt_engine.load_preset("cifar100", overrides).runtime)
+        for overrides in ({}, FASTEST_ON_CUDA)
+    )
+    assert plain == Hardware(torch.device("cuda"), bf16=False, graphs=False)
+    assert fastest == Hardware(torch.device("cuda"), bf16=True, graphs=True)

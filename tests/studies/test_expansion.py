@@ -123,8 +123,8 @@ def test_a_run_made_before_a_field_existed_is_still_the_same_run():
 
 def test_a_run_that_failed_before_any_checkpoint_takes_the_new_runtime():
     mark(enrol(sweep_of())[0].run, "failed")
-    enrol(sweep_of(shared={"runtime.cuda_graphs": False}))
-    assert [summary.preset.runtime.cuda_graphs for summary in list_runs()] == [False]
+    enrol(sweep_of(shared={"runtime.cuda_graphs": True}))
+    assert [summary.preset.runtime.cuda_graphs for summary in list_runs()] == [True]
 
 
 def test_a_sweep_has_one_director():
