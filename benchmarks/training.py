@@ -1,7 +1,9 @@
 """The engine against the baseline, then memory updates and scaling: `make bench`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import torch
@@ -20,6 +22,7 @@ from birt_engine import Preset, load_preset
 from birt_engine.methods.herding import herd
 from birt_engine.plan import plan_run
 from birt_engine.text import format_bytes
+from birt_engine.training.checkpoints import Checkpoint, save_checkpoint
 from birt_engine.training.hardware import Hardware
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
@@ -67,15 +70,27 @@ def time_memory_update(preset: Preset) -> float:
     return seconds_of(task.update_memory, task.hardware.device)
 
 
-def memory_update(device: str) -> None:
+def time_checkpoint(preset: Preset) -> float:
+    task = SecondTask(preset)
+    fit = task.fit()
+    with fit.running(), TemporaryDirectory(dir=".") as folder:  # /tmp may be in memory
+        for _ in range(preset.training.accumulation):  # so that the optimiser has its state
+            fit.step()
+        state = {"method": task.method.state_dict(), "fit": fit.state_dict()}
+        checkpoint = Checkpoint(log_length=0, data_fingerprint="", trainer=state)
+        return seconds_of(lambda: save_checkpoint(Path(folder), checkpoint), task.hardware.device)
+
+
+def task_end(device: str) -> None:
     preset = load_preset("cifar10", {"runtime.device": device})
     classes = torch.randn(2, 5000, preset.model.width, device=device)
     selecting = seconds_of(lambda: [herd(features, 250) for features in classes], classes.device)
-    update = time_memory_update(preset)
+    update, saving = time_memory_update(preset), time_checkpoint(preset)
     epoch = 10_000 / run_engine(preset, 20 if device == "cpu" else 1570).images_per_second
     rows = [
         ["selecting 250 exemplars for each of two classes of 5,000", f"{selecting:.2f}", ""],
         ["a whole memory update", f"{update:.2f}", f"{update / epoch:.2f}"],
+        ["saving a checkpoint", f"{saving:.3f}", f"{saving / epoch:.3f}"],
     ]
     show(table(["", "Seconds", "Epochs"], rows, "cifar10, at a task's end"), "")
 
@@ -106,7 +121,7 @@ def main(
 ) -> None:
     for name in CPU_STEPS:
         race(name, device, repeats)
-    memory_update(device)
+    task_end(device)
     headings = ["", "Images/s", "Memory update (s)", "Peak memory"]
     show(table(headings, _scaling_rows(device), "cifar10, scaling"))
 
