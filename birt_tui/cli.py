@@ -9,7 +9,7 @@ import typer
 from birt_engine import InputError
 from birt_tui.commands import export, predict, presets, report, run, runs, sweep
 from birt_tui.commands.options import require_terminal
-from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error
+from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error, show_text
 
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
 cli.command()(run.run)
@@ -32,7 +32,7 @@ def open_app(
     if show_version:
         from importlib.metadata import version  # slow to import
 
-        print(f"birt-tui {version('birt-tui')}")
+        show_text(f"birt-tui {version('birt-tui')}\n")
         raise typer.Exit
     if context.invoked_subcommand is None:
         require_terminal("Use `birt-tui run PRESET --headless`; `birt-tui --help` has the rest.")

@@ -9,7 +9,7 @@ import typer
 from birt_engine import open_run
 from birt_engine.text import printable
 from birt_tui.commands.options import RunArgument
-from birt_tui.console.output import tell
+from birt_tui.console.output import show_text, tell
 
 
 class ExportFormat(StrEnum):
@@ -45,4 +45,4 @@ def export(
     files = export_files(opened, chosen)
     write_files(folder, files)
     for name in files:
-        print(printable(str(folder / name)))
+        show_text(printable(str(folder / name)) + "\n")

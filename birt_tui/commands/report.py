@@ -14,7 +14,7 @@ from birt_engine.reports.measures import DEFAULT_MEASURES, parse_measures
 from birt_engine.reports.output import render, report_files, write_files
 from birt_engine.reports.selection import select
 from birt_tui.commands.options import JsonOption
-from birt_tui.console.output import tell
+from birt_tui.console.output import show_text, tell
 from birt_tui.console.report_table import show_report
 
 
@@ -93,7 +93,7 @@ def _report(
     if table_format is TableFormat.TABLE:
         show_report(made, measures)
         return
-    print(render(made, table_format, measures), end="", flush=True)
+    show_text(render(made, table_format, measures))
     if not sys.stdout.isatty():  # they have gone into a file, perhaps unread
         for warning in made.warnings:
             tell(f"Warning: {warning}")

@@ -9,6 +9,7 @@ import pytest
 from birt_tui.commands import run as run_command
 from birt_tui.commands.options import parse_duration
 from tests.runs.helpers import written_run
+from tests.studies.recorded import recorded_run
 from tests.support import AWKWARD_NAMES, call, spawn, tiny_arguments
 
 SUMMARY_KEYS = """id status preset last_accuracy last_accuracy_before_finetune average_accuracy
@@ -44,10 +45,14 @@ def test_a_name_stays_text(name):
         assert name.replace("\x1b", "\\x1b") in call(*command).stdout
 
 
-def test_a_closed_pipe_gives_no_traceback():
+@pytest.mark.parametrize(
+    "command", ["presets list", "--version", "report latest --format=csv", "runs export latest"]
+)
+def test_a_closed_pipe_gives_no_traceback(command, tmp_path):
+    recorded_run()
     reader, writer = os.pipe()
     os.close(reader)
-    process = spawn("presets", "list", stdout=writer)
+    process = spawn(*command.split(), stdout=writer, cwd=tmp_path)
     os.close(writer)
     assert (process.communicate()[1], process.returncode) == ("", 141)
 
