@@ -31,18 +31,21 @@ class Writer(BaseModel):
     pid: int
     started: float  # tells the process from a later one with the same id
 
-    def is_gone(self) -> bool:
-        """Known at once on its own host. Elsewhere only the heartbeat's age tells."""
+    def is_alive(self, is_beating: bool) -> bool:
+        """Known at once on its own host. Elsewhere only the heartbeat tells."""
         if self.host != socket.gethostname():
-            return False
+            return is_beating
         import psutil  # slow to import, and only live runs need it
 
         try:
             process = psutil.Process(self.pid)
             is_another = abs(process.create_time() - self.started) > BEAT_SECONDS
-            return is_another or process.status() == psutil.STATUS_ZOMBIE
+            status = process.status()
         except (psutil.Error, ValueError):
-            return True
+            return False
+        if is_another or status == psutil.STATUS_ZOMBIE:
+            return False
+        return is_beating or status == psutil.STATUS_STOPPED  # Ctrl+Z stops the heartbeat too
 
 
 def live_writer(folder: Path) -> Writer | None:
@@ -52,7 +55,7 @@ def live_writer(folder: Path) -> Writer | None:
         writer = Writer.model_validate_json(heartbeat.read_bytes())
     except (OSError, ValidationError):
         return None
-    return None if age > STALE_SECONDS or writer.is_gone() else writer
+    return writer if writer.is_alive(is_beating=age <= STALE_SECONDS) else None
 
 
 def _live_error(folder: Path, holder: str) -> InputError:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import time
 
+import psutil
 import pytest
 
 import birt_engine
@@ -121,6 +123,23 @@ def test_a_later_process_with_the_writers_id_does_not_keep_a_run_alive():
     with claim(run.path):
         writer = Writer.model_validate_json(heartbeat.read_text())
     heartbeat.write_text(writer.model_copy(update={"started": 0.0}).model_dump_json())
+    assert run.summary().status == "interrupted"
+
+
+def test_a_suspended_writer_keeps_its_run_without_a_heartbeat():
+    run = written_run(RUNNING)
+    heartbeat, process = run.path / HEARTBEAT_FILE, psutil.Popen(["sleep", "60"])
+    writer = Writer(host=socket.gethostname(), pid=process.pid, started=process.create_time())
+    heartbeat.write_text(writer.model_dump_json())
+    os.utime(heartbeat, (time.time() - 2 * STALE_SECONDS,) * 2)
+    try:
+        assert run.summary().status == "interrupted"  # as is a copy of a live run's folder
+        process.suspend()
+        os.waitpid(process.pid, os.WUNTRACED)
+        assert run.summary().status == "running"
+    finally:
+        process.kill()
+        process.wait()
     assert run.summary().status == "interrupted"
 
 
