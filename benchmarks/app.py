@@ -141,7 +141,10 @@ def write_run(steps: int, tasks: int = 20) -> Run:
                     first_step=first,
                     steps_per_epoch=40,
                     losses=dict.fromkeys(("total", "current", "replay", "consistency"), losses),
-                    fired={gate: [n for n in span if rng.random() < 0.05] for gate in ev.GATES},
+                    fired={
+                        gate: [n for n in span if rng.random() < 0.05]
+                        for gate in run.preset.traits.gates
+                    },
                     images=64 * 25,
                     seconds=0.5,
                     device_bytes=0,

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from birt_engine import Preset
-from birt_engine.preset.schema import Model
+from birt_engine.settings.model import Model
 
 
 class Attention(nn.Module):
@@ -145,12 +145,12 @@ class FirstDraft:
         return loss
 
     def consolidate(self) -> None:
-        gamma = self.preset.consolidation.decay
+        gamma = self.preset.table("consolidation").decay
         for theta_s, theta_w in zip(self.f_s.parameters(), self.f_w.parameters(), strict=True):
             theta_s.data = gamma * theta_s.data + (1 - gamma) * theta_w.data  # Eq. 1
 
     def draw_replay(self, seen: int) -> Replay:
-        noise, rows, device = self.preset.noise, self.preset.replay_batch_size, self.device
+        noise, rows, device = self.preset.table("noise"), self.preset.replay_batch_size, self.device
         batch = random.choices(self.buffer, k=rows)
         labels = [label for _, label in batch]
         if random.random() < noise.label.probability:
@@ -180,7 +180,7 @@ class FirstDraft:
         if self.steps % self.preset.training.accumulation == 0:
             self.optimizer.step()
             self.optimizer.zero_grad()
-        if random.random() < self.preset.consolidation.probability:
+        if random.random() < self.preset.table("consolidation").probability:
             self.consolidate()
         return loss.item()
 

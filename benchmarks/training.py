@@ -19,10 +19,10 @@ from benchmarks.workloads import (
     seconds_of,
 )
 from birt_engine import Preset, load_preset
-from birt_engine.methods.herding import herd
+from birt_engine.memory.herding import herd
 from birt_engine.plan import plan_run
+from birt_engine.running.checkpoints import Checkpoint, save_checkpoint
 from birt_engine.text import format_bytes
-from birt_engine.training.checkpoints import Checkpoint, save_checkpoint
 from birt_engine.training.hardware import Hardware
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
@@ -76,7 +76,7 @@ def time_checkpoint(preset: Preset) -> float:
     with fit.running(), TemporaryDirectory(dir=".") as folder:  # /tmp may be in memory
         for _ in range(preset.training.accumulation):  # so that the optimiser has its state
             fit.step()
-        state = {"method": task.method.state_dict(), "fit": fit.state_dict()}
+        state = {"learner": task.learner.state_dict(), "fit": fit.state_dict()}
         checkpoint = Checkpoint(log_length=0, data_fingerprint="", trainer=state)
         return seconds_of(lambda: save_checkpoint(Path(folder), checkpoint), task.hardware.device)
 

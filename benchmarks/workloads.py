@@ -16,15 +16,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import baseline
 from birt_engine import Preset
-from birt_engine.data.stream import ClassedImages
-from birt_engine.methods.birt import Birt
-from birt_engine.models.vit import build_network
+from birt_engine.backbones.building import build_backbone
+from birt_engine.backbones.sizes import representation_shape
+from birt_engine.data.images import Images
+from birt_engine.learner import Learner
 from birt_engine.plan import plan_run
-from birt_engine.preset.sizes import representation_shape
+from birt_engine.task import Task
 from birt_engine.training.fit import Fit
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.inference import select_exemplars
 from birt_engine.training.objectives import LearnTask
+from birt_engine.training.passes import rank_exemplars
 from birt_engine.training.step_log import StepLog
 
 Result = TypeVar("Result")
@@ -76,30 +77,33 @@ class SecondTask:
         first, self.classes = plan.tasks[:2]
         counts = plan.train_counts[: self.classes.stop]
         pixels = torch.randint(256, (sum(counts), plan.channels, side, side), dtype=torch.uint8)
-        self.images = ClassedImages(pixels.to(device), counts)
-        self.network = build_network(preset, plan.channels, len(plan.class_names)).to(device)
-        self.method = Birt(preset, self.network)
-        self.method.end_task()
-        share = self.method.memory.share_after(len(first))
+        labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+        self.images = Images(pixels.to(device), labels)
+        backbone = build_backbone(preset, plan.channels, len(plan.class_names)).to(device)
+        self.learner = Learner(preset, backbone)
+        self.method, memory = self.learner.method, self.learner.memory
+        share = memory.share_after(len(first))
         with torch.no_grad():
-            stored = [self.method.to_store(self.images.of_class(c)[:share]) for c in first]
-        self.method.memory.add_classes(stored)
-        self.method.begin_task(self.classes)
-        span = self.images.rows(self.classes)
-        self.rows = torch.arange(span.start, span.stop)
+            fronts = {c: self.images.pixels[self.images.rows_of(c)[:share]] for c in first}
+            memory.put({c: self.method.to_store(front) for c, front in fronts.items()})
+        self.method.end_task()
+        self.rows = torch.cat([self.images.rows_of(label) for label in self.classes])
+        self.learner.enter(Task(self.rows, self.rows, list(self.classes), len(first)))
+        self.method.begin_task()
 
     def fit(self, hardware: Hardware | None = None) -> Fit:
-        objective = LearnTask(self.method, self.method.learner(), self.rows, self.images)
+        objective = LearnTask(self.method, self.learner.trained_part, self.rows, self.images)
         return Fit(self.preset, hardware or self.hardware, objective, 1, "training")
 
     def update_memory(self) -> None:
-        share = self.method.memory.share_after(self.classes.stop)
+        memory, images, stored = self.learner.memory, self.images, {}
+        share = memory.share_after(self.classes.stop)
         with torch.no_grad(), self.hardware.autocast():
-            ranked = [
-                select_exemplars(self.method, self.images.of_class(label), share, lambda: None)
-                for label in self.classes
-            ]
-            self.method.memory.add_classes([self.method.to_store(pixels) for pixels in ranked])
+            for label in self.classes:
+                rows = images.rows_of(label)
+                ranked = rank_exemplars(self.learner.backbone, images, rows, share, lambda: None)
+                stored[label] = self.method.to_store(images.pixels[ranked])
+            memory.put(stored)
 
 
 def _flops_per_image(step: Callable[[], object], preset: Preset) -> float:

@@ -1,4 +1,5 @@
-"""BiRT as a library. The names below are its public API; its modules are internal.
+"""BiRT as a library. The names below are its public API; its modules are internal,
+except for the names that `birt_engine.methods` offers to plug-ins.
 
 summary = birt_engine.train(birt_engine.load_preset("digits", {"training.epochs": 5}))
 model = birt_engine.load_model(summary.id)
@@ -14,6 +15,7 @@ from birt_engine.errors import InputError
 _MODULE_OF = {
     "Preset": "preset.schema",
     "RunSummary": "runs.summary",
+    "list_methods": "methods.registry",
     "list_runs": "runs.store",
     "load_model": "api",
     "load_preset": "preset.loading",
@@ -25,6 +27,7 @@ _MODULE_OF = {
 
 if TYPE_CHECKING:
     from birt_engine.api import load_model, predict, resume, train
+    from birt_engine.methods.registry import list_methods
     from birt_engine.preset.loading import load_preset
     from birt_engine.preset.schema import Preset
     from birt_engine.runs.store import list_runs, open_run
@@ -45,6 +48,7 @@ __all__ = [
     "InputError",
     "Preset",
     "RunSummary",
+    "list_methods",
     "list_runs",
     "load_model",
     "load_preset",

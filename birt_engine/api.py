@@ -8,14 +8,14 @@ from birt_engine.control import Control
 from birt_engine.errors import InputError
 from birt_engine.preset.loading import build_preset
 from birt_engine.preset.schema import Preset
+from birt_engine.running.execution import execute
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import EventSink
 from birt_engine.runs.store import open_run
 from birt_engine.runs.summary import RunSummary
-from birt_engine.training.execution import execute
 
 if TYPE_CHECKING:
-    from birt_engine.prediction import Prediction, TrainedModel
+    from birt_engine.trained.prediction import Prediction, TrainedModel
 
 RunReference = Run | str | Path
 
@@ -37,11 +37,12 @@ def train(
 def train_new(
     run: Run, *, on_event: EventSink | None = None, control: Control | None = None
 ) -> RunSummary:
-    """Train a run that was just made, and delete it if it is refused."""
+    """Train a run that was just made, and delete it if it is refused before it begins."""
     try:
         return resume(run, on_event=on_event, control=control)
     except InputError:
-        run.delete()
+        if not run.history().starts:
+            run.delete()
         raise
 
 
@@ -64,7 +65,7 @@ def resume(
 def load_model(run: RunReference) -> "TrainedModel":
     """A finished run's headline model: an `nn.Module` on the CPU, in evaluation mode."""
     run = _as_run(run)
-    from birt_engine.prediction import load_trained_model
+    from birt_engine.trained.prediction import load_trained_model
 
     return load_trained_model(run)
 
@@ -72,6 +73,6 @@ def load_model(run: RunReference) -> "TrainedModel":
 def predict(run: RunReference, paths: str | Path | Sequence[str | Path]) -> list["Prediction"]:
     """Class probabilities for image files, and for the images under folders."""
     model = load_model(run)
-    from birt_engine.prediction import predict_files
+    from birt_engine.trained.prediction import predict_files
 
     return predict_files(model, [paths] if isinstance(paths, str | Path) else paths)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import psutil
 
+from birt_engine.backbones.sizes import attended_tokens, count_parameters, representation_shape
 from birt_engine.data.layout import class_faults, holds_class_folders, scan_layout, unusable_images
 from birt_engine.errors import InputError, PresetError
+from birt_engine.methods.registry import method_named
 from birt_engine.preset.conflicts import class_conflicts
 from birt_engine.preset.known_data import KNOWN_DATA, KnownData
 from birt_engine.preset.schema import Preset
-from birt_engine.preset.sizes import attended_tokens, count_parameters, representation_shape
 from birt_engine.preset.tasks import (
     class_order,
     equal_shares,
@@ -102,18 +103,22 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
-        exemplar_bytes = {
-            "birt": FLOAT_BYTES * math.prod(representation_shape(self.preset)),
-            "naive": 0,
-            "derpp": self.image_bytes + FLOAT_BYTES * len(self.class_names),
-        }.get(self.preset.method, self.image_bytes)
+        method = method_named(self.preset.method)
+        exemplar_bytes = (
+            method.extra_row_bytes(len(self.class_names))
+            + {
+                "nothing": 0,
+                "images": self.image_bytes,
+                "representations": FLOAT_BYTES * math.prod(representation_shape(self.preset)),
+            }[method.stores]
+        )
         size, counts = self.preset.memory.size, self.train_counts
         return exemplar_bytes * max(sum(equal_shares(size, counts[: t.stop])) for t in self.tasks)
 
     @property
     def gates(self) -> dict[str, GatePlan]:
-        chances = sum(self.training_steps[1:]) if self.preset.method == "birt" else 0
-        return {gate: GatePlan(p, chances) for gate, p in self.preset.gate_probabilities.items()}
+        chances = sum(self.training_steps[1:])
+        return {gate: GatePlan(p, chances) for gate, p in self.preset.traits.gates.items()}
 
     @property
     def device_bytes(self) -> dict[str, int]:

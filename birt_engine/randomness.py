@@ -31,6 +31,10 @@ class Generators:
             self._by_purpose[purpose] = self.fresh(purpose)
         return self._by_purpose[purpose]
 
+    def on_device(self, purpose: str, device: torch.device) -> torch.Generator:
+        """For noise that is too large to draw on the host. Each call takes a new seed."""
+        return reseed(torch.Generator(device), self[purpose])
+
     def fresh(self, *purpose: str | int) -> np.random.Generator:
         """A generator that is made anew each time, and so has no state to save."""
         return generator_for(self._seed, *self._scope, *purpose)

@@ -1,4 +1,4 @@
-"""The Textual app. It owns the training thread, which so outlives every screen."""
+"""The Textual app: its screens, its keys, and how it opens and closes."""
 
 import gc
 from collections.abc import Iterable
@@ -7,29 +7,27 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import work
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
-from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from birt_engine import Control, InputError, Preset
 from birt_engine.preset.editing import Draft, free_name
 from birt_engine.runs.folder import Run
-from birt_engine.text import printable
 from birt_tui import themes
 from birt_tui.console.output import AFTER_SIGNAL, BAD_INPUT, FAILED_RUN, tell
 from birt_tui.screens.dialogs import Question
 from birt_tui.screens.presets import PresetsScreen
+from birt_tui.shell import Shell
 from birt_tui.signals import stopping_on_signals
 from birt_tui.terminal import reserving_terminal
-from birt_tui.training_queue import QUIT_CAUSE, Job, TrainingQueue
+from birt_tui.training_queue import QUIT_CAUSE, Job
 from birt_tui.widgets.editor.plan_pane import checked_plan
 
 if TYPE_CHECKING:
     from birt_tui.screens.history import HistoryScreen
     from birt_tui.screens.run import RunScreen
 
-_ERROR_SECONDS = 10
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
 
 
@@ -46,7 +44,7 @@ def _history_screen() -> "HistoryScreen":
     return HistoryScreen()
 
 
-class BirtApp(App[None]):
+class BirtApp(Shell):
     TITLE = "birt-tui"
     CSS_PATH = "app.tcss"
     NOTIFICATION_TIMEOUT = 3
@@ -62,10 +60,7 @@ class BirtApp(App[None]):
     ]
 
     def __init__(self, first_job: Job | None = None, watch: Run | None = None) -> None:
-        super().__init__()
-        self.queue = TrainingQueue()
-        self.shown_run = first_job.run if first_job else watch
-        self.draft: Draft | None = None
+        super().__init__(first_job.run if first_job else watch)
         self._first_job = first_job
         self._is_asking_to_quit = False
         self.animation_level = "none"  # every frame would be taken from training
@@ -83,50 +78,10 @@ class BirtApp(App[None]):
     def on_unmount(self) -> None:
         self.queue.close()
 
-    def tell(self, message: str, title: str = "", severity: SeverityLevel = "information") -> None:
-        """A notification in which users' text stays text."""
-        lines = "\n".join(map(printable, message.splitlines()))
-        timeout = _ERROR_SECONDS if severity == "error" else None
-        self.notify(lines, title=printable(title), severity=severity, timeout=timeout, markup=False)
-
-    def refuse(self, error: InputError) -> None:
-        self.tell(error.message, error.title, "error")
-
-    def show_run(self, run: Run) -> None:
-        self.shown_run = run
-        self.switch_mode("run")
-
     async def edit_copy(self, preset: Preset) -> None:
         await self.switch_mode("presets")
         if isinstance(editor := self.screen, PresetsScreen):
             editor.open_draft(Draft.of_preset(preset))
-
-    def submit(self, job: Job) -> None:
-        self.queue.add(job)
-        if self.queue.active:
-            ahead = len(self.queue.waiting)
-            self.tell(f"{job.run.record.name} waits in the queue, with {ahead} ahead of it.")
-        else:
-            self.show_run(job.run)  # first, so that two threads never import NumPy at once
-            self._train_next()
-
-    def _train_next(self) -> None:
-        if job := self.queue.take_next():
-            self._train(job)
-
-    @work(group="training")
-    async def _train(self, job: Job) -> None:
-        await self.queue.train(job)
-        is_shown = self.shown_run is not None and self.shown_run.path == job.run.path
-        name, is_followed = job.run.record.name, is_shown and bool(self.queue.waiting)
-        if is_followed or not (is_shown and self.current_mode == "run"):
-            if job.failure:
-                self.tell(job.failure, f"{name} failed", "error")
-            elif job.summary:
-                self.tell(f"{name} has {job.summary.status}.")
-        self._train_next()
-        if is_followed and self.queue.active:
-            self.shown_run = self.queue.active.run
 
     def _exit_once_halted(self) -> None:
         if self.queue.halt_cause and not self.queue.active:

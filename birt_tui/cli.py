@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from birt_engine import InputError
-from birt_tui.commands import export, predict, presets, report, run, runs, sweep
+from birt_tui.commands import export, methods, predict, presets, report, run, runs, sweep
 from birt_tui.commands.options import require_terminal
 from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error, show_text
 
@@ -15,6 +15,7 @@ cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_com
 cli.command()(run.run)
 cli.command()(run.resume)
 cli.command()(predict.predict)
+cli.command()(methods.methods)
 cli.command()(sweep.sweep)
 cli.command("report")(report.report)
 runs.commands.command("compare")(report.compare)

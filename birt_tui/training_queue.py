@@ -61,7 +61,7 @@ class Job:
 
 @cache
 def _load_torch() -> None:
-    importlib.import_module("birt_engine.training.supervision")
+    importlib.import_module("birt_engine.running.session")
     gc.collect()
     gc.freeze()  # or every full collection would walk torch's objects, and delay a key
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import birt_engine
-from birt_engine.preset.fields import format_value
+from birt_engine.preset.toml_text import format_value
 
 TINY = {
     "data.tasks": 3,

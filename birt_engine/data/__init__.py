@@ -1,1 +1,1 @@
-"""Data sets as uint8 tensors, cut into tasks, and their augmentation."""
+"""Data sets as images with labels, cut into tasks."""

@@ -2,49 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from birt_engine.data.digits import load_digits
 from birt_engine.data.folders import load_folders
+from birt_engine.data.images import Images
 from birt_engine.data.layout import holds_class_folders
 from birt_engine.data.source import Indices, Pixels, Progress, Source
 from birt_engine.errors import InputError, PresetError
 from birt_engine.preset.conflicts import class_conflicts
 from birt_engine.preset.known_data import KNOWN_DATA
-from birt_engine.preset.schema import Data, Preset
+from birt_engine.preset.schema import Preset
 from birt_engine.preset.tasks import class_order, split_class, task_ranges, task_sizes
-
-
-class ClassedImages:
-    """Images sorted by class, so that any run of classes is one slice."""
-
-    def __init__(self, pixels: Tensor, counts: Sequence[int]) -> None:
-        self.pixels = pixels  # (images, channels, side, side)
-        self.counts = list(counts)
-        self.labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
-        self.labels = self.labels.to(pixels.device)
-        self._starts = list(accumulate(counts, initial=0))
-
-    @classmethod
-    def gather(cls, pixels: Pixels, rows_by_class: Sequence[Indices]) -> Self:
-        gathered = np.ascontiguousarray(pixels[np.concatenate(rows_by_class)])
-        return cls(torch.from_numpy(gathered), [len(rows) for rows in rows_by_class])
-
-    def rows(self, classes: range) -> slice:
-        return slice(self._starts[classes.start], self._starts[classes.stop])
-
-    def of_class(self, label: int) -> Tensor:
-        return self.pixels[self.rows(range(label, label + 1))]
-
-    def to(self, device: torch.device) -> "ClassedImages":
-        return ClassedImages(self.pixels.to(device), self.counts)
+from birt_engine.settings.data import Data
+from birt_engine.task import Task
 
 
 @dataclass(frozen=True)
@@ -52,15 +27,20 @@ class TaskStream:
     """Classes are numbered in the order of learning, so the classes seen are always 0 to n - 1."""
 
     class_names: list[str]
-    tasks: list[range]
-    train: ClassedImages
-    evaluation: ClassedImages
+    tasks: list[Task]
+    train: Images
+    evaluation: Images
     fingerprint: str
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def channels(self) -> int:
         return self.train.pixels.shape[1]
+
+    @property
+    def task_names(self) -> list[list[str]]:
+        return [[self.class_names[label] for label in task.classes] for task in self.tasks]
 
 
 def load_stream(preset: Preset, progress: Progress) -> TaskStream:
@@ -77,19 +57,32 @@ def load_stream(preset: Preset, progress: Progress) -> TaskStream:
         message = f"Each class needs images to train on and to evaluate on: {', '.join(scarce)}."
         raise InputError(f"Too few images in {data.path}", message)
     evaluated = source.train if data.validation_share or source.test is None else source.test
-    train = ClassedImages.gather(source.train.pixels, train_rows)
-    evaluation = ClassedImages.gather(evaluated.pixels, evaluation_rows)
+    train = _gather(source.train.pixels, train_rows)
+    evaluation = _gather(evaluated.pixels, evaluation_rows)
     notes = list(source.notes)
     if source.test is None:
         notes.append(f"The data has no test set, so {data.test_share:.0%} of each class serves.")
     return TaskStream(
         class_names=names,
-        tasks=task_ranges(task_sizes(data.tasks, len(names))),
+        tasks=[
+            Task(_rows(train, span), _rows(evaluation, span), list(span), span.start)
+            for span in task_ranges(task_sizes(data.tasks, len(names)))
+        ],
         train=train,
         evaluation=evaluation,
         fingerprint=_fingerprint(names, train, evaluation),
         notes=notes,
     )
+
+
+def _gather(pixels: Pixels, rows_by_class: Sequence[Indices]) -> Images:
+    gathered = np.ascontiguousarray(pixels[np.concatenate(rows_by_class)])
+    labels = np.repeat(np.arange(len(rows_by_class)), [len(rows) for rows in rows_by_class])
+    return Images(torch.from_numpy(gathered), torch.from_numpy(labels))
+
+
+def _rows(images: Images, classes: range) -> torch.Tensor:
+    return torch.cat([images.rows_of(label) for label in classes])
 
 
 def _load_source(data: Data, progress: Progress) -> Source:
@@ -127,12 +120,12 @@ def _split(data: Data, source: Source, label: int) -> tuple[Indices, Indices]:
     return np.sort(train[: sizes.train]), np.sort(evaluation[: sizes.evaluation])
 
 
-def _fingerprint(names: Sequence[str], *splits: ClassedImages) -> str:
+def _fingerprint(names: Sequence[str], *splits: Images) -> str:
     """Of the images themselves: neither their path nor the class order changes it."""
     digest = hashlib.sha256()
     for label, name in sorted(enumerate(names), key=lambda entry: entry[1]):
         for split in splits:
-            pixels = split.of_class(label)
+            pixels = split.pixels[split.rows_of(label)]
             digest.update(ascii((name, *pixels.shape)).encode())
             digest.update(pixels.numpy().data)
     return digest.hexdigest()

@@ -1,12 +1,11 @@
-"""BiRT and its baselines. Each is one small class that the single training loop calls."""
+"""One file for each method, found by its name. Other packages add theirs as plug-ins.
 
-from birt_engine.methods.base import Method
-from birt_engine.methods.baselines import DarkExperienceReplay, ExperienceReplay
-from birt_engine.methods.birt import Birt
+These names are public, for plug-ins. `torch` and `F` load on first use, so a method that takes
+them from here is listed and validated without waiting for them.
+"""
 
-METHODS: dict[str, type[Method]] = {
-    "birt": Birt,
-    "naive": Method,
-    "er": ExperienceReplay,
-    "derpp": DarkExperienceReplay,
-}
+from birt_engine.methods._lazy import F, torch
+from birt_engine.methods.base import Draw, Inputs, Losses, Method
+from birt_engine.settings.section import Section
+
+__all__ = ["Draw", "F", "Inputs", "Losses", "Method", "Section", "torch"]

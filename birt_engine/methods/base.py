@@ -1,27 +1,46 @@
-"""What the training loop asks of a method. As it stands, this is the `naive` baseline.
+"""What a method declares, and what the training loop asks of it.
 
 A step has two halves. `draw` makes every random choice, on the host. `losses` is then a pure
 function of tensors on the device, which is what lets a CUDA graph replay it.
 """
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from pydantic import BaseModel
 
-from birt_engine.data.augment import apply_views, draw_views
-from birt_engine.methods.memory import Columns, EpisodicMemory
-from birt_engine.models.vit import Classifier, Network
-from birt_engine.preset.schema import Preset
-from birt_engine.randomness import Generators
-from birt_engine.runs.events import ModelName
+from birt_engine.methods._lazy import F, torch
+from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.section import Section
 
-Inputs = Mapping[str, Tensor]
-Losses = dict[str, Tensor]  # the weighted terms, which add up to the loss
-CHUNK_ROWS = 128  # rows in a forward pass that takes no gradient
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from birt_engine.backbones.backbone import Backbone
+    from birt_engine.backbones.classifier import Classifier
+    from birt_engine.memory.episodic import Columns, EpisodicMemory
+    from birt_engine.randomness import Generators
+    from birt_engine.task import Task
+
+Inputs = Mapping[str, "Tensor"]
+Losses = dict[str, "Tensor"]  # the weighted terms, which add up to the loss
+Stored = Literal["nothing", "images", "representations"]
+Part = TypeVar("Part", "Backbone", "Classifier")
+
+
+class Traits(BaseModel):
+    """All that readers need to know of a run's method. Each run records them."""
+
+    stores: Stored
+    gates: dict[str, float]
+    terms: list[str]
+    models: list[str]
+    untuned_models: list[str]
+    headline_model: str
 
 
 @dataclass
@@ -31,73 +50,127 @@ class Draw:
 
 
 class Method:
-    def __init__(self, preset: Preset, network: Network) -> None:
-        self.preset = preset
-        self.network = network
-        self.device = next(network.parameters()).device
-        self.memory = EpisodicMemory(preset.memory.size)
-        self.classes = range(0)  # the current task's
+    """A subclass's docstring describes it, and a nested `Settings` is its table in a preset."""
 
-    def begin_task(self, classes: range) -> None:
+    stores: ClassVar[Stored] = "nothing"  # with representations, g is frozen after task 1
+    terms: ClassVar[tuple[str, ...]] = ("current",)
+    model_names: ClassVar[tuple[str, ...]] = ("working",)  # the first gives the headline
+    untuned_models: ClassVar[tuple[str, ...]] = ()  # those that fine-tuning does not move
+    reads: ClassVar[tuple[str, ...]] = ()  # the keys under `loss` and `evaluation` that it uses
+    tables: ClassVar[Mapping[str, type[Section]]] = {}  # those not under the method's name
+    task: Task
+    absent: Tensor  # for each class seen, whether the task has no image of it
+
+    def __init__(self, preset: CommonSettings, backbone: Backbone, memory: EpisodicMemory) -> None:
+        self.preset, self.backbone, self.memory = preset, backbone, memory
+        self.settings: Any = preset.table(preset.method)
+        self.device = backbone.device
+        # What is put in these two is saved, resumed and kept with the run.
+        self.copies: dict[str, Any] = {}  # made by `frozen_copy`
+        self.kept: dict[str, Tensor] = {}
+
+    @classmethod
+    def description(cls) -> str:
+        return (cls.__doc__ or "").strip().partition("\n")[0]
+
+    @classmethod
+    def gates(cls, preset: CommonSettings) -> dict[str, float]:
+        """The chance that each gate fires in a step, from task 2 on."""
+        return {}
+
+    @classmethod
+    def headline_model(cls, preset: CommonSettings) -> str:
+        return cls.model_names[0]
+
+    @classmethod
+    def extra_row_bytes(cls, classes: int) -> int:
+        """Of what `to_store` adds to an image or a representation."""
+        return 0
+
+    @classmethod
+    def traits(cls, preset: CommonSettings) -> Traits:
+        return Traits(
+            stores=cls.stores,
+            gates=cls.gates(preset),
+            terms=list(cls.terms),
+            models=list(cls.model_names),
+            untuned_models=list(cls.untuned_models),
+            headline_model=cls.headline_model(preset),
+        )
+
+    def begin_task(self) -> None:
         """Called before a task's first step, and again when a run resumes within it."""
-        self.classes = classes
-
-    def learner(self) -> nn.Module:
-        """The part of the network that the current task trains."""
-        return self.network
 
     def draw(self, generators: Generators) -> Draw:
-        return Draw()
+        """From task 2 on: the gates, and a batch of the memory if there is one."""
+        if not self.task.known:
+            return Draw()
+        chances = self.gates(self.preset).items()
+        draw = Draw(gates={gate: generators[f"{gate} gate"].random() < p for gate, p in chances})
+        if self.memory:
+            rows = self.memory.sample(self.replayed_rows(), generators["replay"])
+            draw.inputs = self.draw_recall(rows, generators)
+        return draw
+
+    def replayed_rows(self) -> int:
+        return self.preset.replay_batch_size
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
-        return {"current": F.cross_entropy(self.seen(self.network(images)), labels)}
-
-    def current_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """The current rows' cross-entropy in a step that replays."""
-        if margin := self.preset.loss.old_class_margin:
-            old, new = logits.tensor_split([self.classes.start], dim=1)
-            logits = torch.cat([old - margin, new], dim=1)
-        return F.cross_entropy(logits, labels)
+        return {"current": F.cross_entropy(self.seen(self.backbone(images)), labels)}
 
     def after_step(self, draw: Draw) -> None:
         """Called after the weights' update, if the step had one."""
 
+    def after_training(self) -> None:
+        """Called after a task's last step, and perhaps again when a run resumes there."""
+
+    def to_store(self, images: Tensor) -> Columns:
+        """What the memory keeps of these exemplars."""
+        if self.stores == "images":
+            return {"images": images}
+        return {"representations": self.backbone.represent(images)}
+
+    def models(self, working: Classifier) -> dict[str, Classifier]:
+        """Each of `model_names`, given f_w before or after fine-tuning."""
+        return {"working": working}
+
     def end_task(self) -> None:
         """Called after the task's evaluation and fine-tuning."""
 
+    def grow(self, classes: int) -> None:
+        """Called before a lesson, once every head has that many classes."""
+
     def seen(self, logits: Tensor) -> Tensor:
         """Classes are numbered in the order of learning, so masking the unseen is a slice."""
-        return logits[:, : self.classes.stop]
+        return logits[:, : self.task.seen]
 
-    def models(self, working: Classifier) -> dict[ModelName, Classifier]:
-        """What to evaluate, given f_w before or after fine-tuning."""
-        return {"working": working}
-
-    def to_store(self, pixels: Tensor) -> Columns:
-        """What the memory keeps of these exemplars."""
-        return {"pixels": pixels}
+    def current_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The current rows' cross-entropy in a step that replays."""
+        if margin := self.preset.loss.old_class_margin:
+            logits = logits - margin * self.absent
+        return F.cross_entropy(logits, labels)
 
     def draw_recall(self, rows: Tensor, generators: Generators) -> dict[str, Tensor]:
-        """A batch of the memory's rows, for fine-tuning."""
-        views = draw_views(self.preset, len(rows), generators["replay augmentation"])
-        return {
-            "replay_rows": rows,
-            "replay_labels": self.memory.labels[rows],
-            "replay_views": views,
-        }
+        """These rows of the memory, with their labels and their augmentation."""
+        inputs = {"replay_rows": rows, "replay_labels": self.memory.labels[rows]}
+        rng = generators["replay augmentation"]
+        if self.stores == "images":
+            return inputs | {"replay_views": self.backbone.draw_views(len(rows), rng)}
+        return inputs | self.backbone.draw_token_views(len(rows), rng)
 
     def recalled_images(self, inputs: Inputs) -> Tensor:
-        pixels = self.memory.columns["pixels"][inputs["replay_rows"]]
-        return apply_views(pixels, inputs["replay_views"])
+        images = self.memory.get("images", inputs["replay_rows"])
+        return self.backbone.view(images, inputs["replay_views"])
 
     def recalled_representations(self, inputs: Inputs) -> Tensor:
-        with torch.no_grad():
-            representations: Tensor = self.network.encoder(self.recalled_images(inputs))
-        return representations
+        if self.stores == "images":
+            with torch.no_grad():
+                return self.backbone.encode(self.recalled_images(inputs))
+        stored = self.memory.get("representations", inputs["replay_rows"])
+        return self.backbone.view_tokens(stored, inputs)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "memory": self.memory.state_dict()}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
-        self.memory.load_state_dict(state["memory"], self.device)
+    @staticmethod
+    def frozen_copy(part: Part) -> Part:
+        """Of the backbone or of its classifier."""
+        copied: nn.Module = copy.deepcopy(part)
+        return copied.requires_grad_(False).eval()  # type: ignore[return-value]

@@ -5,24 +5,28 @@
 Current and replayed rows share one pass through f_w, and one through f_s.
 """
 
-import copy
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, ClassVar
 
-from birt_engine.data.augment import normalise
-from birt_engine.methods import noise
-from birt_engine.methods.base import CHUNK_ROWS, Draw, Inputs, Losses, Method
-from birt_engine.methods.memory import Columns
-from birt_engine.methods.token_views import draw_token_views, view_tokens
-from birt_engine.models.vit import Classifier, Network
-from birt_engine.preset.schema import Preset
-from birt_engine.preset.sizes import attended_tokens
-from birt_engine.randomness import Generators, reseed
-from birt_engine.runs.events import ModelName
+from pydantic import Field
+
+from birt_engine.methods import Draw, F, Inputs, Losses, Method, Section, _noises, torch
+from birt_engine.settings.section import Share
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from birt_engine.backbones.classifier import Classifier
+    from birt_engine.randomness import Generators
+    from birt_engine.settings.common import CommonSettings
+
+
+class Consolidation(Section):
+    """How the semantic memory f_s follows the working model f_w (Eq. 1)."""
+
+    probability: Share = Field(0.003, description="Chance in each step that f_s moves (α_e).")
+    decay: Share = Field(0.005, description="The share of the old f_s that a move keeps (γ).")
 
 
 def distance(working: Tensor, semantic: Tensor) -> Tensor:
@@ -32,92 +36,88 @@ def distance(working: Tensor, semantic: Tensor) -> Tensor:
 
 
 class Birt(Method):
-    def __init__(self, preset: Preset, network: Network) -> None:
-        super().__init__(preset, network)
-        self.working = network.classifier
-        self.semantic: Classifier | None = None  # there is none in task 1
-        self._memory_logits: Tensor | None = None  # f_s on every stored row, until f_s moves
-        self._attention_generator = torch.Generator(self.device)
-        self._augments_replay = preset.augment.replay_flip + preset.augment.replay_shift > 0
-        self._current_weight = preset.loss.consistency * preset.loss.consistency_current
-        self._replay_weight = preset.loss.consistency * preset.loss.consistency_replay
+    """BiRT: replays g's representations under four noises, held to a slow semantic memory."""
 
-    def begin_task(self, classes: range) -> None:
-        super().begin_task(classes)
-        self._memory_logits = None
+    stores = "representations"
+    terms = ("current", "replay", "consistency")
+    model_names = ("working", "semantic")
+    untuned_models = ("semantic",)
+    reads = ("loss.", "evaluation.model")
+    tables: ClassVar = {"consolidation": Consolidation, "noise": _noises.Noise}
+
+    @classmethod
+    def gates(cls, preset: CommonSettings) -> dict[str, float]:
+        noise = preset.table("noise")
+        return {
+            "label": noise.label.probability,
+            "representation": noise.representation.probability,
+            "attention": noise.attention.probability if noise.attention.enabled else 0.0,
+            "supervision": noise.supervision.probability,
+            "consolidation": preset.table("consolidation").probability,
+        }
+
+    @classmethod
+    def headline_model(cls, preset: CommonSettings) -> str:
+        return preset.evaluation.model
+
+    @property
+    def working(self) -> Classifier:
+        return self.backbone.classifier
+
+    @property
+    def semantic(self) -> Classifier | None:
+        """There is none in task 1."""
+        return self.copies.get("semantic")
+
+    def begin_task(self) -> None:
+        loss = self.preset.loss
+        self._current_weight = loss.consistency * loss.consistency_current
+        self._replay_weight = loss.consistency * loss.consistency_replay
+        self._memory_logits: Tensor | None = None  # f_s on every stored row, until f_s moves
         if self.semantic and self._replay_weight and self._keeping_logits_pays():
             self._memory_logits = self._semantic_on_memory(self.semantic)
 
-    def learner(self) -> nn.Module:
-        return self.working if self.semantic else self.network
-
     def end_task(self) -> None:
         if self.semantic is None:
-            self._begin_consolidating()
+            self.copies["semantic"] = self.frozen_copy(self.working)
 
-    def _begin_consolidating(self) -> None:
-        self.network.encoder.requires_grad_(False)
-        self.semantic = copy.deepcopy(self.working).requires_grad_(False)
-
-    def models(self, working: Classifier) -> dict[ModelName, Classifier]:
+    def models(self, working: Classifier) -> dict[str, Classifier]:
         # In task 1, f_s is the f_w that it is about to be copied from.
         return {"working": working, "semantic": self.semantic or self.working}
 
-    def to_store(self, pixels: Tensor) -> Columns:
-        encoded = [self.network.encoder(normalise(chunk)) for chunk in pixels.split(CHUNK_ROWS)]
-        return {"representations": torch.cat(encoded).float()}
-
-    def draw_recall(self, rows: Tensor, generators: Generators) -> dict[str, Tensor]:
-        inputs = {"replay_rows": rows, "replay_labels": self.memory.labels[rows]}
-        if self._augments_replay:
-            inputs |= draw_token_views(self.preset, len(rows), generators["replay augmentation"])
-        return inputs
-
-    def recalled_representations(self, inputs: Inputs) -> Tensor:
-        stored, rows = self.memory.columns["representations"], inputs["replay_rows"]
-        if self._augments_replay:
-            return view_tokens(stored, rows, inputs["cells"], inputs["flipped"])
-        return stored[rows]
-
     def draw(self, generators: Generators) -> Draw:
-        if self.semantic is None:
-            return Draw()
-        settings, rows, seen = self.preset.noise, self.preset.replay_batch_size, self.classes.stop
-        inputs = self.draw_recall(self.memory.sample(rows, generators["replay"]), generators)
-        gates = {
-            gate: generators[f"{gate} gate"].random() < probability
-            for gate, probability in self.preset.gate_probabilities.items()
-        }
-        if gates["label"]:
-            inputs["replay_labels"] = noise.noisy_labels(
-                inputs["replay_labels"], seen, settings.label, generators["label"]
+        draw = super().draw(generators)
+        inputs, fired = draw.inputs, draw.gates.get
+        noise, rows, seen = self.preset.table("noise"), self.replayed_rows(), self.task.seen
+        if fired("label"):
+            inputs["replay_labels"] = _noises.noisy_labels(
+                inputs["replay_labels"], seen, noise.label, generators["label"]
             )
-        if gates["representation"]:
-            inputs |= noise.draw_mixing(rows, settings.representation, generators["representation"])
-        if gates["attention"]:
-            tokens = attended_tokens(self.preset)
-            inputs["attention_noise"] = noise.draw_attention_noise(
-                (len(self.working.blocks), rows, self.preset.model.heads, tokens, tokens),
-                settings.attention.std,
-                reseed(self._attention_generator, generators["attention"]),
+        if fired("representation"):
+            inputs |= _noises.draw_mixing(rows, noise.representation, generators["representation"])
+        if fired("attention"):
+            inputs["attention_noise"] = _noises.draw_attention_noise(
+                self.working.attention_shape(rows),
+                noise.attention.std,
+                generators.on_device("attention", self.device),
             )
-        if gates["supervision"]:
-            inputs["supervision_noise"] = noise.draw_supervision_noise(
-                (rows, seen), settings.supervision, generators["supervision"]
+        if fired("supervision"):
+            inputs["supervision_noise"] = _noises.draw_supervision_noise(
+                (rows, seen), noise.supervision, generators["supervision"]
             )
-        return Draw(inputs, gates)
+        return draw
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         if self.semantic is None:
             return super().losses(images, labels, inputs)
         replayed = self.recalled_representations(inputs)
-        targets = F.one_hot(inputs["replay_labels"], self.classes.stop).float()
+        targets = F.one_hot(inputs["replay_labels"], self.task.seen).float()
         if "partners" in inputs:
             replayed, targets = (
-                noise.mix(rows, inputs["partners"], inputs["shares"])
+                _noises.mix(rows, inputs["partners"], inputs["shares"])
                 for rows in (replayed, targets)
             )
-        rows = torch.cat([self.network.encoder(images), replayed])
+        rows = torch.cat([self.backbone.encode(images), replayed])
         logits = self.seen(self.working(rows, inputs.get("attention_noise")))
         on_current, on_replayed = logits.tensor_split([len(images)])
         losses = {
@@ -141,7 +141,7 @@ class Birt(Method):
     def _consistency(self, logits: Tensor, teacher: Tensor, current: int, inputs: Inputs) -> Tensor:
         """ρ L_cr (Eqs. 6 and 7). The first `current` rows are the current task's."""
         old_only = self.preset.loss.consistency_classes == "old"
-        classes = slice(self.classes.start if old_only else None)
+        classes = slice(self.task.known if old_only else None)
         loss = self._current_weight * distance(
             logits[:current, classes], teacher[:current, classes]
         )
@@ -152,35 +152,23 @@ class Birt(Method):
             )
         return loss
 
-    @torch.no_grad()
     def after_step(self, draw: Draw) -> None:
         if self.semantic and draw.gates["consolidation"]:
             # Eq. 1: θ_s ← γ θ_s + (1 − γ) θ_w
             torch._foreach_lerp_(
                 list(self.semantic.parameters()),
                 list(self.working.parameters()),
-                1 - self.preset.consolidation.decay,
+                1 - self.preset.table("consolidation").decay,
             )
             if self._memory_logits is not None:
                 self._memory_logits.copy_(self._semantic_on_memory(self.semantic))
 
     def _keeping_logits_pays(self) -> bool:
         """Whether refreshing them whenever f_s moves takes fewer rows than it saves."""
-        chances = self.preset.gate_probabilities
-        saved = self.preset.replay_batch_size * (1 - chances["representation"])
-        return not self._augments_replay and len(self.memory) * chances["consolidation"] < saved
+        chances, augment = self.gates(self.preset), self.preset.augment
+        saved = self.replayed_rows() * (1 - chances["representation"])
+        is_augmented = augment.replay_flip + augment.replay_shift > 0
+        return not is_augmented and len(self.memory) * chances["consolidation"] < saved
 
     def _semantic_on_memory(self, semantic: Classifier) -> Tensor:
-        chunks = self.memory.columns["representations"].split(CHUNK_ROWS)
-        return torch.cat([semantic(chunk) for chunk in chunks])
-
-    def state_dict(self) -> dict[str, Any]:
-        semantic = self.semantic.state_dict() if self.semantic else None
-        return super().state_dict() | {"semantic": semantic}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        if state["semantic"] is not None:
-            self._begin_consolidating()
-        if self.semantic:
-            self.semantic.load_state_dict(state["semantic"])
+        return semantic.in_chunks(self.memory.get("representations"))

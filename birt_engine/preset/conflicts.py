@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from birt_engine.errors import Problem
+from birt_engine.methods.registry import method_named
 from birt_engine.preset.known_data import KNOWN_DATA
-
-if TYPE_CHECKING:
-    from birt_engine.preset.schema import Preset
+from birt_engine.settings.common import CommonSettings
 
 
 class Conflict(NamedTuple):
@@ -20,7 +19,7 @@ def _conflict(key: str, other_key: str, message: str) -> Conflict:
     return Conflict(Problem(key, message), frozenset({key, other_key}))
 
 
-def find_conflicts(preset: "Preset") -> list[Conflict]:
+def find_conflicts(preset: CommonSettings) -> list[Conflict]:
     """The conflicts that show without opening the data."""
     conflicts = [*_model_conflicts(preset), *_stem_conflicts(preset), *_path_conflicts(preset)]
     if known := KNOWN_DATA.get(preset.data.dataset):
@@ -28,7 +27,7 @@ def find_conflicts(preset: "Preset") -> list[Conflict]:
     return conflicts
 
 
-def _model_conflicts(preset: "Preset") -> Iterator[Conflict]:
+def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     model, size = preset.model, preset.data.image_size
     if model.width % model.heads:
         message = f"must be a multiple of model.heads ({model.heads}), not {model.width}"
@@ -41,7 +40,7 @@ def _model_conflicts(preset: "Preset") -> Iterator[Conflict]:
         yield _conflict("model.encoder_blocks", "model.blocks", message)
 
 
-def _stem_conflicts(preset: "Preset") -> Iterator[Conflict]:
+def _stem_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     model, size = preset.model, preset.data.image_size
     if model.stem == "patches":
         for name in ("replay_flip", "replay_shift"):
@@ -63,7 +62,7 @@ def _stem_conflicts(preset: "Preset") -> Iterator[Conflict]:
         yield _conflict("model.patch_size", "data.image_size", message)
 
 
-def _path_conflicts(preset: "Preset") -> Iterator[Conflict]:
+def _path_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     data = preset.data
     if data.dataset == "folder" and data.path is None:
         yield _conflict("data.path", "data.dataset", "must be set when data.dataset is folder")
@@ -72,7 +71,7 @@ def _path_conflicts(preset: "Preset") -> Iterator[Conflict]:
         yield _conflict("data.path", "data.dataset", message)
 
 
-def class_conflicts(preset: "Preset", class_names: Sequence[str]) -> Iterator[Conflict]:
+def class_conflicts(preset: CommonSettings, class_names: Sequence[str]) -> Iterator[Conflict]:
     classes, tasks, order = len(class_names), preset.data.tasks, preset.data.class_order
     if isinstance(tasks, int) and tasks > classes:
         message = f"must be at most the number of classes ({classes}), not {tasks}"
@@ -83,10 +82,12 @@ def class_conflicts(preset: "Preset", class_names: Sequence[str]) -> Iterator[Co
     if isinstance(order, list) and (faults := _order_faults(order, class_names)):
         yield _conflict("data.class_order", "data.dataset", f"must list each class once; {faults}")
     too_few = f"must be at least the number of classes ({classes}), one for each"
-    if preset.has_memory and preset.memory.size < classes:
+    if method_named(preset.method).stores == "nothing":
+        return
+    if preset.memory.size < classes:
         yield _conflict("memory.size", "data.dataset", too_few)
     finetune = preset.finetune
-    if preset.finetunes and finetune.source == "dataset" and finetune.images < classes:
+    if finetune.epochs and finetune.source == "dataset" and finetune.images < classes:
         yield _conflict("finetune.images", "data.dataset", too_few)
 
 

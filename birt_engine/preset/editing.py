@@ -2,23 +2,20 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
 from birt_engine.errors import InputError, PresetError
 from birt_engine.files import replace_text
 from birt_engine.paths import presets_folder
-from birt_engine.preset.fields import flatten, preset_fields, settings_of, to_toml
+from birt_engine.preset.fields import preset_fields, settings_of
 from birt_engine.preset.library import PresetFile, list_presets
 from birt_engine.preset.loading import anchor_path, build_preset, read_settings
 from birt_engine.preset.schema import Preset
+from birt_engine.preset.toml_text import to_toml, with_changes
 from birt_engine.text import printable
 
 MAX_NAME_LENGTH = 60  # so that any script fits a file name's 255 bytes
@@ -105,58 +102,6 @@ class Draft:
 def _same(one: Any, other: Any) -> bool:
     """1 is 1.0, but it is not true."""
     return one is other or (one == other and isinstance(one, bool) == isinstance(other, bool))
-
-
-def with_changes(text: str, changes: Mapping[str, Any]) -> str:
-    """Set key by key, since replacing a table would lose its comments. None removes a key."""
-    newline = "\r\n" if "\r\n" in text else "\n"
-    text = text.replace("\r\n", "\n").rstrip("\n") + "\n"
-    for key, value in changes.items():
-        text = _with_change(text, key, value)
-    return text.replace("\n", newline)
-
-
-def _with_change(text: str, key: str, value: Any) -> str:
-    """Among dotted keys or scattered tables tomlkit may misplace a new key, or drop it.
-
-    So each way of writing it is read back.
-    """
-    wanted = flatten(tomllib.loads(text)) | {key: value}
-    if value is None:
-        del wanted[key]
-    for write in (_in_its_table, _in_a_new_table, _as_a_dotted_key):
-        with suppress(TOMLKitError, ValueError, TypeError, KeyError):
-            changed = write(text, key, value)
-            found = flatten(tomllib.loads(changed))
-            if repr(sorted(found.items())) == repr(sorted(wanted.items())):  # as nan is not nan
-                return changed
-    raise ValueError(f"there is no place for {key}")
-
-
-def _in_its_table(text: str, key: str, value: Any) -> str:
-    document = tomlkit.parse(text)
-    *sections, name = key.split(".")
-    table: Any = document
-    for section in sections:
-        if section not in table:
-            if value is None:
-                return text
-            table[section] = {}
-        table = table[section]
-    if value is not None:
-        table[name] = value
-    elif name in table:
-        del table[name]
-    return tomlkit.dumps(document)
-
-
-def _in_a_new_table(text: str, key: str, value: Any) -> str:
-    section, _, name = key.rpartition(".")
-    return f"{text}\n[{section}]\n{name} = {tomlkit.item(value).as_string()}\n"
-
-
-def _as_a_dotted_key(text: str, key: str, value: Any) -> str:
-    return f"{key} = {tomlkit.item(value).as_string()}\n{text}"
 
 
 def new_preset_file(name: str) -> PresetFile:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from birt_engine.errors import InputError, PresetError, Problem
+from birt_engine.methods.registry import plug_ins
 from birt_engine.preset.conflicts import find_conflicts
 from birt_engine.preset.fields import flatten, nest, preset_fields
 from birt_engine.preset.library import find_preset
@@ -77,21 +78,35 @@ def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
     unknown = [key for key in settings if key not in fields]
     problems = list(map(_unknown_key, unknown[:_MOST_UNKNOWN_KEYS]))
     usable = {key: value for key, value in settings.items() if key in fields}
-    try:
-        preset = _validate(usable)
-    except ValidationError as error:
-        places = [".".join(map(str, detail["loc"])) + "." for detail in error.errors()]
-        for key in list(usable):
-            if any(place.startswith(f"{key}.") for place in places):
-                found = reprlib.repr(usable.pop(key))
-                problems.append(Problem(key, f"must be {fields[key].allowed}, not {found}"))
-        # The rules between the remaining fields can still be checked.
-        preset = _validate(usable)
+    preset = None
+    while preset is None:  # without its faulty keys, the rest can still be checked
+        try:
+            preset = _validate(usable)
+        except ValidationError as error:
+            problems += _take_out_faulty(usable, error)
     faulty = {problem.key for problem in problems}
     problems += [c.problem for c in find_conflicts(preset) if not c.keys & faulty]
     if problems:
         raise PresetError(source, problems)
     return preset
+
+
+def _take_out_faulty(settings: dict[str, Any], error: ValidationError) -> list[Problem]:
+    problems = []
+    for detail in error.errors():
+        place = ".".join(map(str, detail["loc"])) + "."
+        # A rule of a plug-in's own may fault its whole table.
+        for key in [k for k in settings if place.startswith(f"{k}.") or k.startswith(place)]:
+            value = settings.pop(key)
+            message = f"must be {preset_fields()[key].allowed}, not {reprlib.repr(value)}"
+            if key == "method":
+                message = plug_ins().faults.get(str(value), message)
+            elif detail["type"] == "value_error":
+                message = detail["msg"]
+            problems.append(Problem(key, message))
+    if not problems:
+        raise error
+    return problems
 
 
 def _validate(settings: Mapping[str, Any]) -> Preset:

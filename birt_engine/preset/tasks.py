@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from birt_engine.preset.schema import Data
+from birt_engine.settings.data import Data
 
 
 def task_sizes(tasks: int | Sequence[int], classes: int) -> list[int]:

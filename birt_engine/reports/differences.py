@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from birt_engine.preset.fields import format_value, preset_fields, settings_of
+from birt_engine.preset.fields import preset_fields, settings_of
 from birt_engine.preset.schema import Preset
+from birt_engine.preset.toml_text import format_value
 
 
 def differing_settings(presets: Iterable[Preset]) -> dict[str, list[Any]]:
@@ -13,7 +14,8 @@ def differing_settings(presets: Iterable[Preset]) -> dict[str, list[Any]]:
     Keys are in the schema's order. `name` is left out, as it decides nothing.
     """
     settings = [settings_of(preset) for preset in presets]
-    columns = {key: [each[key] for each in settings] for key in preset_fields() if key != "name"}
+    keys = dict.fromkeys([*preset_fields(), *(key for each in settings for key in each)])
+    columns = {key: [each.get(key) for each in settings] for key in keys if key != "name"}
     return {key: values for key, values in columns.items() if any(v != values[0] for v in values)}
 
 
@@ -23,7 +25,8 @@ def deciding_settings(preset: Preset) -> dict[str, Any]:
 
 
 def is_deciding(key: str) -> bool:
-    return key != "name" and not key.startswith("runtime.")
+    """The keys of a plug-in that has gone are taken to be."""
+    return key not in preset_fields() or preset_fields()[key].decides
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from birt_engine.reports.lettering import font_families, lettered
 from birt_engine.reports.measures import metrics_of
 from birt_engine.reports.rows import Report, Row
+from birt_engine.runs.summary import headline_variant
 
 ROWS_IN_A_FIGURE = 9
 _POINTS_IN_A_TASK = 60
@@ -60,7 +61,7 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
 
 def accuracy_figure(rows: Sequence[Row]) -> Figure:
     stages = {"Without fine-tuning": False}
-    if any(row.example.preset.finetunes for row in rows):
+    if any(headline_variant(row.example.preset).finetuned for row in rows):
         stages = {"Before fine-tuning": True, "After fine-tuning": False}
     figure = Figure(figsize=(2 + 3.2 * len(stages), 3.2))
     panels = figure.subplots(1, len(stages), sharey=True, squeeze=False)[0]

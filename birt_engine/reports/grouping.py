@@ -35,7 +35,9 @@ def report_by_run(selection: Selection) -> Report:
 
 def _experiment(summary: RunSummary) -> str:
     """Without data.path, which differs between machines: the fingerprint tells the data."""
-    return json.dumps(deciding_settings(summary.preset) | {"seed": None, "data.path": None})
+    precision = summary.precision or summary.preset.runtime.precision  # `auto` may be either
+    settled = {"seed": None, "data.path": None, "runtime.precision": precision}
+    return json.dumps(deciding_settings(summary.preset) | settled)
 
 
 def _group(entries: Sequence[Entry]) -> list[list[Entry]]:

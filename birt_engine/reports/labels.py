@@ -25,10 +25,16 @@ def label_experiments(rows: Sequence[Row]) -> list[str]:
         for row in group:
             settings = describe_settings({key: row.settings[key] for key in shown})
             row.label = ", ".join(filter(None, [variant, settings])) or row.example.preset.method
+    precisions = {row.example.precision for row in rows}
     labels = [row.label for row in rows]
     for row in rows:
-        if labels.count(row.label) > 1:  # the same settings, on images that changed
-            row.label += f", data {(row.example.data_fingerprint or 'unread')[:6]}"
+        if (
+            labels.count(row.label) > 1
+        ):  # the same settings, in another precision or on other images
+            row.label += f", {row.example.precision}" * (len(precisions) > 1)
+            row.label += f", data {(row.example.data_fingerprint or 'unread')[:6]}" * (
+                not same_data
+            )
     return _unshown_warning(unshown)
 
 

@@ -6,9 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from birt_engine.preset.fields import format_value
+from birt_engine.preset.toml_text import format_value
 from birt_engine.reports.measures import HEADINGS
 from birt_engine.reports.rows import Report, Row
+from birt_engine.runs.summary import headline_variant
 from birt_engine.text import printable
 
 
@@ -40,7 +41,7 @@ def _figures(row: Row, by_seeds: bool) -> dict[str, Any]:
         figures |= {f"{key}_mean": mean, f"{key}_std": std} if by_seeds else {key: mean}
     return figures | {
         "buffer_bytes": row.buffer_bytes,
-        "finetuned": row.example.preset.finetunes,
+        "finetuned": headline_variant(row.example.preset).finetuned,
         "used_images_beyond_memory": row.example.used_images_beyond_memory,
         "evaluated_on": row.example.evaluated_on,
     }

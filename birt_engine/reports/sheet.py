@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from birt_engine.reports.measures import DEFAULT_MEASURES, HEADINGS, Estimate
 from birt_engine.reports.rows import Report, Row
+from birt_engine.runs.caveats import CAVEATS, caveats_of_figure, marks
+from birt_engine.runs.summary import headline_variant
 from birt_engine.text import format_bytes, format_percent, printable
 
-_MARKS = {
-    "*": "Fine-tuned on old images beyond the memory.",
-    "†": "Not fine-tuned: the figures before and after are the same.",
-    "‡": "Evaluated on the validation share.",
-}
+_UNTUNED = "† The model is not fine-tuned: the figures before and after are the same."
 
 
 class Sheet(NamedTuple):
@@ -24,7 +22,8 @@ class Sheet(NamedTuple):
 
 def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet:
     splits = sorted({row.example.evaluated_on for row in report.rows})
-    marks = [_marks(row, len(splits) > 1) for row in report.rows]
+    marked = [_marks(row) for row in report.rows]
+    notes = [*(f"{caveat.mark} {caveat.sentence}" for caveat in CAVEATS), _UNTUNED]
     cells = [
         [
             f"{printable(row.label)} {mark}".rstrip(),
@@ -32,7 +31,7 @@ def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet
             *(_format_estimate(row.estimate(key)) for key in measures),
             "–" if row.buffer_bytes is None else format_bytes(row.buffer_bytes),
         ]
-        for row, mark in zip(report.rows, marks, strict=True)
+        for row, mark in zip(report.rows, marked, strict=True)
     ]
     datasets = ", ".join(dict.fromkeys(row.example.preset.data.dataset for row in report.rows))
     spread = ": mean ± sample standard deviation over n seeds" if report.by_seeds else ""
@@ -45,18 +44,14 @@ def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet
         cells=cells,
         caption=f"Percent on the {' or '.join(splits)} images of {datasets}{spread}. "
         "Figures are after fine-tuning (FT) unless headed otherwise.",
-        notes=[f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in "".join(marks)],
+        notes=[note for note in notes if note[0] in "".join(marked)],
         warnings=[f"Warning: {printable(warning)}" for warning in report.warnings],
     )
 
 
-def _marks(row: Row, mixed_splits: bool) -> str:
-    example = row.example
-    return (
-        "*" * example.used_images_beyond_memory
-        + "†" * (not example.preset.finetunes)
-        + "‡" * (mixed_splits and example.evaluated_on == "validation")
-    )
+def _marks(row: Row) -> str:
+    preset = row.example.preset
+    return marks(caveats_of_figure(preset)) + "†" * (not headline_variant(preset).finetuned)
 
 
 def _format_estimate(estimate: Estimate | None) -> str:

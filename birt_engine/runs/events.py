@@ -14,10 +14,7 @@ Status = Literal[
 ]
 Phase = Literal["loading", "training", "herding", "fine-tuning", "evaluating"]
 FitPhase = Literal["training", "fine-tuning"]
-ModelName = Literal["working", "semantic"]
 EvaluationSplit = Literal["test", "validation"]
-
-GATES = ("label", "representation", "attention", "supervision", "consolidation")
 
 
 # A message may quote a file name that is not UTF-8, which JSON cannot hold.
@@ -65,10 +62,11 @@ class Prepared(BaseEvent):
     channels: int
     parameters: int
     total_images: int  # over all epochs of training and fine-tuning
+    task_names: list[str] = []  # where the tasks are domains
 
     @property
     def class_names(self) -> list[str]:
-        return [name for task in self.tasks for name in task]
+        return list(dict.fromkeys(name for task in self.tasks for name in task))
 
 
 class PhaseBegan(BaseEvent):
@@ -105,22 +103,32 @@ class Evaluated(BaseEvent):
 
     kind: Literal["evaluated"] = "evaluated"
     task: int
-    model: ModelName
+    model: str
     finetuned: bool
     correct: list[int]  # by task, choosing among all classes seen
     correct_within_task: list[int]  # by task, choosing within the image's own task
     confusion: list[list[int]]  # [the image's task][the predicted class's task]
+    class_correct: list[int] = []  # by class; format 1 has neither of these
+    class_images: list[int] = []
+
+
+class TaskEnded(BaseEvent):
+    kind: Literal["task ended"] = "task ended"
+    task: int
+    state_bytes: int  # all that the method keeps for the next, beyond its networks' weights
 
 
 class WeightsSaved(BaseEvent):
     kind: Literal["weights"] = "weights"
     sha256: str
+    learner_sha256: str | None = None  # format 1 kept no learner
 
 
 class Noted(BaseEvent):
     kind: Literal["note"] = "note"
     level: Literal["info", "warning"] = "info"
     text: Message
+    about_results: bool = False  # then it goes wherever they go
 
 
 class StatusChanged(BaseEvent):
@@ -137,6 +145,7 @@ Event = (
     | Stepped
     | MemoryUpdated
     | Evaluated
+    | TaskEnded
     | WeightsSaved
     | Noted
     | StatusChanged

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from birt_engine.errors import InputError
 from birt_engine.files import replace_text
+from birt_engine.methods.registry import method_named
 from birt_engine.paths import runs_folder
 from birt_engine.preset.schema import Preset
 from birt_engine.runs.events import Status
@@ -40,7 +41,9 @@ class Run:
         cls, preset: Preset, *, sweep: str | None = None, sweep_variant: str | None = None
     ) -> Self:
         """Make a queued run."""
-        from birt_engine.preset.fields import to_toml  # slow to import, and readers never need it
+        from birt_engine.preset.toml_text import (
+            to_toml,  # slow to import, and readers never need it
+        )
 
         record = RunRecord(
             id="".join(secrets.choice(_ID_ALPHABET) for _ in range(8)),
@@ -49,6 +52,7 @@ class Run:
             sweep=sweep,
             sweep_variant=sweep_variant,
             preset=preset,
+            traits=method_named(preset.method).traits(preset),
         )
         path = runs_folder() / record.id
         unfinished = path.with_name(f".{record.id}")
@@ -88,6 +92,10 @@ class Run:
     @property
     def weights_path(self) -> Path:
         return self.path / "weights.safetensors"
+
+    @property
+    def learner_path(self) -> Path:
+        return self.path / "learner.safetensors"
 
     @property
     def checkpoints_path(self) -> Path:
@@ -134,8 +142,9 @@ class Run:
 
     def relocate_data(self, folder: str | Path) -> None:
         """Say where the images are now. Resuming still checks that they are the same."""
-        from birt_engine.preset.fields import settings_of, to_toml
+        from birt_engine.preset.fields import settings_of
         from birt_engine.preset.loading import anchor_path, build_preset
+        from birt_engine.preset.toml_text import to_toml
 
         moved = anchor_path({"data.path": folder}, Path.cwd())
         preset = build_preset(settings_of(self.preset) | moved, f"of run {self.id}")

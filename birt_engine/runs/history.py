@@ -1,6 +1,6 @@
 """A run as folded from its events: the same for a live run, a saved one and another process's."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,12 +14,16 @@ RECENT_STRETCHES = 10
 class Variant(NamedTuple):
     """One of the models that a run evaluates, before or after fine-tuning."""
 
-    model: ev.ModelName
+    model: str
     finetuned: bool
 
     @property
     def key(self) -> str:
         return f"{self.model}_finetuned" if self.finetuned else self.model
+
+    @classmethod
+    def of_key(cls, key: str) -> "Variant":
+        return cls(key.removesuffix("_finetuned"), key.endswith("_finetuned"))
 
 
 @dataclass
@@ -51,10 +55,13 @@ class RunHistory:
         self.task = 0
         self.epoch = 0
         self.curves: dict[tuple[int, ev.FitPhase], Curve] = {}
-        self.firings: dict[str, dict[int, Firings]] = {gate: {} for gate in ev.GATES}
+        self.firings: dict[str, dict[int, Firings]] = defaultdict(dict)
         self.memory: ev.MemoryUpdated | None = None
         self.evaluations: dict[Variant, list[ev.Evaluated]] = {}
         self.weights_sha256: str | None = None
+        self.learner_sha256: str | None = None
+        self.state_bytes = 0
+        self.warnings: list[str] = []  # about the results
         self.milestones: list[ev.Event] = []  # every event but steps and loading progress
         self.images_done = 0
         self.step_seconds = 0.0  # in training and fine-tuning steps
@@ -109,11 +116,15 @@ class RunHistory:
                 if event.phase in ("training", "fine-tuning"):
                     self.epoch = 0
             case ev.MemoryUpdated():
-                self.memory = event
+                self.memory, self.state_bytes = event, event.stored_bytes
+            case ev.TaskEnded():
+                self.state_bytes = event.state_bytes
+            case ev.Noted(about_results=True):
+                self.warnings.append(event.text)
             case ev.Evaluated():
                 self.evaluations.setdefault(Variant(event.model, event.finetuned), []).append(event)
             case ev.WeightsSaved():
-                self.weights_sha256 = event.sha256
+                self.weights_sha256, self.learner_sha256 = event.sha256, event.learner_sha256
             case ev.StatusChanged():
                 self.loading, self.status, self.cause = None, event.status, event.cause
 

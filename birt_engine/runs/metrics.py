@@ -24,6 +24,12 @@ def _percent(correct: int, images: int) -> float:
     return 100 * correct / images
 
 
+def class_accuracy(names: Sequence[str], evaluation: Evaluated) -> dict[str, float]:
+    """Of the classes that have evaluation images."""
+    counts = zip(names, evaluation.class_correct, evaluation.class_images, strict=False)
+    return {name: _percent(correct, images) for name, correct, images in counts if images}
+
+
 def measure(evaluations: Sequence[Evaluated]) -> Metrics:
     """`evaluations` holds one model's evaluation after each task so far."""
     images = [[sum(row) for row in evaluation.confusion] for evaluation in evaluations]

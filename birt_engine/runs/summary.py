@@ -1,15 +1,22 @@
 """What identifies a run, and its results in brief: the JSON that scripts read."""
 
-from typing import Any
+from statistics import fmean
+from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 
-from birt_engine.preset.schema import Preset
+from birt_engine.methods.base import Traits
+from birt_engine.methods.registry import built_in_methods
+from birt_engine.preset.schema import STORED, Preset
 from birt_engine.runs.events import EvaluationSplit, Status
 from birt_engine.runs.history import RunHistory, Variant
-from birt_engine.runs.metrics import Metrics
+from birt_engine.runs.metrics import Metrics, class_accuracy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+def _stored_preset(preset: object, _as_if_new: object) -> Preset:
+    return preset if isinstance(preset, Preset) else Preset.model_validate(preset, context=STORED)
 
 
 class RunRecord(BaseModel):
@@ -21,7 +28,16 @@ class RunRecord(BaseModel):
     created: AwareDatetime
     sweep: str | None = None
     sweep_variant: str | None = None
-    preset: Preset
+    preset: Annotated[Preset, WrapValidator(_stored_preset)]
+    traits: Traits | None = None  # of its method; format 1 had only built-in ones
+
+    @model_validator(mode="after")
+    def _stand_in_for_plug_in(self) -> Self:
+        if self.preset.method not in built_in_methods():
+            if self.traits is None:
+                raise ValueError(f"it does not describe its method, {self.preset.method}")
+            self.preset = self.preset.with_recorded(self.traits)
+        return self
 
 
 class GateCount(BaseModel):
@@ -41,12 +57,15 @@ class Results(BaseModel):
     seconds: float
     images_per_second: float | None
     hardware: str | None
+    precision: str | None = None
     last_accuracy: float | None = None
     last_accuracy_before_finetune: float | None = None
     average_accuracy: float | None = None
     forgetting: float | None = None
     backward_transfer: float | None = None
     task_incremental_accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    class_accuracy: dict[str, float] = {}
     accuracy_matrix: list[list[float]]
     variants: dict[str, Metrics]
     evaluated_on: EvaluationSplit
@@ -58,6 +77,8 @@ class Results(BaseModel):
     buffer_image_bytes: int
     noise: dict[str, GateCount]
     weights_sha256: str | None
+    state_bytes: int = Field(default_factory=lambda results: results.get("buffer_bytes", 0))
+    warnings: list[str] = []
 
 
 class RunSummary(Results, RunRecord):
@@ -67,18 +88,28 @@ class RunSummary(Results, RunRecord):
 
 
 def headline_variant(preset: Preset) -> Variant:
-    return Variant(preset.headline_model, preset.finetunes)
+    traits = preset.traits
+    is_tuned = preset.finetunes and traits.headline_model not in traits.untuned_models
+    return Variant(traits.headline_model, is_tuned)
+
+
+def is_distinct(variant: Variant, preset: Preset) -> bool:
+    """A model that fine-tuning does not move is evaluated again after it, and is the same."""
+    return not (variant.finetuned and variant.model in preset.traits.untuned_models)
 
 
 def collect_results(preset: Preset, history: RunHistory) -> Results:
     prepared, memory = history.prepared, history.memory
     tasks = prepared.tasks if prepared else []
     variants = {v.key: metrics for v in history.evaluations if (metrics := history.metrics(v))}
-    headline = variants.get(headline_variant(preset).key)
+    last_stage = Variant(preset.headline_model, preset.finetunes)
+    headline = variants.get(last_stage.key)
     final: dict[str, Any] = {}
-    if headline and len(headline.accuracy_matrix) == len(tasks):
+    if prepared and headline and len(headline.accuracy_matrix) == len(tasks):
         final = headline.model_dump(exclude={"accuracy_matrix", "accuracy_after_task"})
         final["last_accuracy_before_finetune"] = variants[preset.headline_model].last_accuracy
+        if by_class := class_accuracy(prepared.class_names, history.evaluations[last_stage][-1]):
+            final |= {"class_accuracy": by_class, "balanced_accuracy": fmean(by_class.values())}
     stepping = history.step_seconds
     return Results(
         status=history.status,
@@ -87,6 +118,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         seconds=history.seconds,
         images_per_second=history.images_done / stepping if stepping else None,
         hardware=history.starts[-1].hardware if history.starts else None,
+        precision=", ".join(dict.fromkeys(start.precision for start in history.starts)) or None,
         accuracy_matrix=headline.accuracy_matrix if headline else [],
         variants=variants,
         evaluated_on=preset.evaluated_on,
@@ -100,11 +132,13 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         buffer_image_bytes=memory.image_bytes if memory else 0,
         noise={
             gate: GateCount(
-                fired=sum(len(firings.steps) for firings in by_task.values()),
-                chances=sum(firings.chances for firings in by_task.values()),
+                fired=sum(len(firings.steps) for firings in history.firings[gate].values()),
+                chances=sum(firings.chances for firings in history.firings[gate].values()),
             )
-            for gate, by_task in history.firings.items()
+            for gate in preset.gate_probabilities
         },
         weights_sha256=history.weights_sha256,
+        state_bytes=history.state_bytes,
+        warnings=history.warnings,
         **final,
     )

@@ -15,8 +15,8 @@ from birt_engine.plan import check_fit_on_host, plan_run
 from birt_engine.preset.fields import preset_fields
 from birt_engine.preset.library import find_preset
 from birt_engine.preset.loading import build_preset, read_settings
-from birt_engine.preset.schema import Noise, Preset
-from birt_engine.reports.differences import deciding_settings, describe_settings, is_deciding
+from birt_engine.preset.schema import Preset
+from birt_engine.reports.differences import deciding_settings, describe_settings
 from birt_engine.sweeps.definition import MAX_RUNS, Definition, Settings
 
 MAX_NAME = 200
@@ -108,13 +108,18 @@ def _combine(definition: Definition) -> Iterator[_Combination]:
     variants = definition.variants or {"": {}}
     for (variant, settings), *values in product(variants.items(), *definition.grid.values()):
         point = dict(zip(definition.grid, values, strict=True))
-        # Runs that differ only in runtime.* would count as one, so these go into the variant.
-        runtime = {key: value for key, value in point.items() if not is_deciding(key)}
+        # Most runs that differ only in runtime.* would count as one, so these go into the variant.
+        runtime = {key: value for key, value in point.items() if _is_runtime(key)}
         yield _Combination(
             variant=_join(variant, describe_settings(runtime)) or None,
             label=_join(variant, describe_settings(point)),
             settings=settings | point,
         )
+
+
+def _is_runtime(key: str) -> bool:
+    """Stored sweeps are found again by variants and names that follow this very rule."""
+    return key.startswith("runtime.")
 
 
 def _join(*parts: str) -> str:
@@ -138,8 +143,9 @@ def _twin_warnings(combinations: list[_Combination], presets: list[Preset]) -> I
     """As when an ablation switches off a noise that the preset does not use."""
     seen: dict[str, _Combination] = {}
     for combination, preset in zip(combinations, presets, strict=True):
-        rates = {f"noise.{n}.probability": preset.gate_probabilities[n] for n in Noise.model_fields}
-        effective = deciding_settings(preset) | rates
+        effective = deciding_settings(preset)
+        for gate, chance in preset.gate_probabilities.items():
+            effective |= {k: chance for k in effective if k.endswith(f".{gate}.probability")}
         twin = seen.setdefault(json.dumps([effective, preset.runtime.model_dump()]), combination)
         if twin.label != combination.label:
             keys = sorted(twin.settings.keys() ^ combination.settings.keys())
@@ -154,7 +160,7 @@ def _derive_name(base: Settings, definition: Definition) -> str:
     chosen = {
         key: float(value) if isinstance(value, int) else value
         for key, value in base.items()
-        if key in fields and is_deciding(key) and key not in ("seed", *definition.grid)
+        if key in fields and not _is_runtime(key) and key not in ("name", "seed", *definition.grid)
         if value != fields[key].default
     }
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True, default=str).encode()).hexdigest()

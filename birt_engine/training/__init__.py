@@ -1,1 +1,1 @@
-"""The one training loop, and what carries a run through stops and restarts."""
+"""The one training loop, its stages and its optimisers."""

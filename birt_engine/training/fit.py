@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from birt_engine.backbones.blocks import training_mode
 from birt_engine.methods.base import Inputs
-from birt_engine.models.blocks import training_mode
-from birt_engine.preset.schema import Preset, Training
+from birt_engine.preset.schema import Preset
 from birt_engine.randomness import Generators, reseed
 from birt_engine.runs.events import FitPhase
+from birt_engine.settings.training import Training
 from birt_engine.training.graphs import StepRunner
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.objectives import Objective
@@ -55,13 +56,13 @@ class Fit:
         self._dropout_generator = torch.Generator(hardware.device)
         self._run = StepRunner(hardware, self._dropout_generator)
         self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
-        self._optimizers = Optimizers(objective.learner, settings, hardware)
+        self._optimizers = Optimizers(objective.trained, settings, hardware)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Steps are taken inside this."""
-        learner = self._objective.learner
-        with self._optimizers.attached(), training_mode(learner, self._dropout_generator):
+        trained = self._objective.trained
+        with self._optimizers.attached(), training_mode(trained, self._dropout_generator):
             try:
                 yield
             finally:

@@ -11,8 +11,8 @@ import psutil
 import torch
 
 from birt_engine.errors import InputError
-from birt_engine.preset.schema import Runtime
 from birt_engine.runs.events import Started
+from birt_engine.settings.runtime import Runtime
 
 
 def pick_device(choice: str) -> torch.device:

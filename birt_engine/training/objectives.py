@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from birt_engine.data.augment import apply_views, draw_views
-from birt_engine.data.stream import ClassedImages
+from birt_engine.data.images import Images
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
 from birt_engine.randomness import Generators
 
@@ -16,7 +15,7 @@ from birt_engine.randomness import Generators
 @dataclass
 class Objective(ABC):
     method: Method
-    learner: nn.Module
+    trained: nn.Module
     rows: Tensor  # what an epoch passes over: row numbers, on the host
 
     @abstractmethod
@@ -31,15 +30,15 @@ class Objective(ABC):
 
 @dataclass
 class _OnImages(Objective):
-    images: ClassedImages
+    images: Images
 
     def draw(self, rows: Tensor, generators: Generators) -> Draw:
-        views = draw_views(self.method.preset, len(rows), generators["augmentation"])
-        return Draw({"rows": rows, "views": views})
+        views = self.method.backbone.draw_views(len(rows), generators["augmentation"])
+        return Draw(self.images.draw(rows) | {"views": views})
 
     def batch(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        rows = inputs["rows"]
-        return apply_views(self.images.pixels[rows], inputs["views"]), self.images.labels[rows]
+        images = self.method.backbone.view(self.images.drawn(inputs), inputs["views"])
+        return images, inputs["labels"]
 
 
 class LearnTask(_OnImages):
@@ -51,6 +50,7 @@ class LearnTask(_OnImages):
     def losses(self, inputs: Inputs) -> Losses:
         return self.method.losses(*self.batch(inputs), inputs)
 
+    @torch.no_grad()
     def after_step(self, draw: Draw) -> None:
         self.method.after_step(draw)
 
@@ -59,8 +59,8 @@ class TuneOnImages(_OnImages):
     def losses(self, inputs: Inputs) -> Losses:
         images, labels = self.batch(inputs)
         with torch.no_grad():
-            representations = self.method.network.encoder(images)
-        logits = self.method.seen(self.learner(representations))
+            representations = self.method.backbone.encode(images)
+        logits = self.method.seen(self.trained(representations))
         return {"balanced": F.cross_entropy(logits, labels)}
 
 
@@ -69,5 +69,5 @@ class TuneOnMemory(Objective):
         return Draw(self.method.draw_recall(rows, generators))
 
     def losses(self, inputs: Inputs) -> Losses:
-        logits = self.method.seen(self.learner(self.method.recalled_representations(inputs)))
+        logits = self.method.seen(self.trained(self.method.recalled_representations(inputs)))
         return {"balanced": F.cross_entropy(logits, inputs["replay_labels"])}

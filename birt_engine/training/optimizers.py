@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from birt_engine.preset.schema import Training
+from birt_engine.settings.training import Training
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.muon import Muon
 
@@ -17,14 +17,14 @@ def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
 
 
 class Optimizers:
-    def __init__(self, learner: nn.Module, settings: Training, hardware: Hardware) -> None:
+    def __init__(self, trained: nn.Module, settings: Training, hardware: Hardware) -> None:
         # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
         self.rate = torch.zeros((), device=hardware.device)
-        self._weights = list(learner.parameters())
+        self._weights = list(trained.parameters())
         self._gradients = [torch.zeros_like(weight) for weight in self._weights]
         for_muon: list[Tensor] = []
         for_adam: list[Tensor] = []
-        for name, weight in learner.named_parameters():
+        for name, weight in trained.named_parameters():
             takes_muon = settings.optimizer == "muon" and _is_hidden_matrix(name, weight)
             (for_muon if takes_muon else for_adam).append(weight)
         adam = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW

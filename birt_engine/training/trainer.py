@@ -1,7 +1,7 @@
 """The course of a run: for each task, train, herd, evaluate, fine-tune and evaluate again.
 
 The run is a list of stages and a position in it. Training and fine-tuning can be saved between any
-two steps. The other stages change nothing until their last line, so after a stop they run again.
+two steps. The other stages change nothing until their last lines, so after a stop they run again.
 """
 
 import copy
@@ -11,21 +11,21 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.stream import TaskStream
-from birt_engine.methods import METHODS
-from birt_engine.models.vit import Classifier, Network, build_network
+from birt_engine.learner import Learner
 from birt_engine.preset.schema import Preset
 from birt_engine.preset.tasks import equal_shares
 from birt_engine.randomness import generator_for
-from birt_engine.runs.events import Event, FitPhase, MemoryUpdated, Phase, PhaseBegan
+from birt_engine.runs.events import Event, FitPhase, MemoryUpdated, Phase, PhaseBegan, TaskEnded
 from birt_engine.training.fit import Fit
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.inference import evaluate, select_exemplars
 from birt_engine.training.objectives import LearnTask, Objective, TuneOnImages, TuneOnMemory
+from birt_engine.training.passes import evaluate, rank_exemplars
 from birt_engine.training.step_log import DivergedError, StepLog
 
 
-class Supervisor(Protocol):
+class Host(Protocol):
     """Whoever records a run, and decides when it saves, pauses and stops."""
 
     def emit(self, event: Event) -> None: ...
@@ -35,7 +35,8 @@ class Supervisor(Protocol):
 
     def task_ended(self) -> None: ...
 
-    def show_exemplars(self, label: int, pixels: Tensor) -> None: ...
+    def show_exemplars(self, label: int, rows: list[int]) -> None:
+        """A class's exemplars, as rows of the training images."""
 
 
 class Stage(NamedTuple):
@@ -46,17 +47,17 @@ class Stage(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, preset: Preset, stream: TaskStream, hardware: Hardware, supervisor: Supervisor
+        self, preset: Preset, learner: Learner, stream: TaskStream, hardware: Hardware, host: Host
     ) -> None:
-        self.preset, self.tasks = preset, stream.tasks
-        self.hardware, self.supervisor = hardware, supervisor
+        self.preset, self.tasks, self.hardware, self.host = preset, stream.tasks, hardware, host
+        self.learner, self.backbone, self.method = learner, learner.backbone, learner.method
         self.train_images = stream.train.to(hardware.device)
         self.evaluation_images = stream.evaluation.to(hardware.device)
-        self.network = build_network(preset, stream.channels, len(stream.class_names))
-        self.method = METHODS[preset.method](preset, self.network.to(hardware.device))
         self.tuned: Classifier | None = None  # this task's fine-tuned copy of f_w
         self.stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
         self.position = 0
+        self._image_bytes = stream.channels * preset.data.image_size**2
+        self._exemplars: dict[int, list[int]] = {}  # by class, the rows that the memory holds
         self._announced = -1
         self._fit: Fit | None = None
         self._saved_fit: Mapping[str, Any] | None = None
@@ -77,88 +78,99 @@ class Trainer:
             task, phase, work = self.stages[self.position]
             if self._announced < self.position:
                 self._announced = self.position
-                self.supervisor.emit(PhaseBegan(phase=phase, task=task))
-            self.method.classes = self.tasks[task]
+                self.host.emit(PhaseBegan(phase=phase, task=task))
+            self.learner.enter(self.tasks[task])
             work(self, task)
             self.position += 1
-            if self.position < len(self.stages) and self.stages[self.position].task > task:
-                self.method.end_task()
-                self.tuned = None
-                self.supervisor.task_ended()
+            is_last = self.position == len(self.stages)
+            if is_last or self.stages[self.position].task > task:
+                with torch.no_grad():
+                    self.method.end_task()
+                self.host.emit(TaskEnded(task=task, state_bytes=self.learner.state_bytes))
+                if not is_last:
+                    self.tuned = None
+                    self.host.task_ended()
 
-    def headline_network(self) -> Network:
-        models = self.method.models(self.tuned or self.network.classifier)
-        return Network(self.network.encoder, models[self.preset.headline_model])
+    def models(self) -> dict[str, Classifier]:
+        with torch.no_grad(), self.hardware.autocast():
+            return self.method.models(self.tuned or self.backbone.classifier)
 
     def _train(self, task: int) -> None:
-        self.method.begin_task(self.tasks[task])
-        span = self.train_images.rows(self.tasks[task])
-        rows = torch.arange(span.start, span.stop)
-        objective = LearnTask(self.method, self.method.learner(), rows, self.train_images)
-        self._minimise(objective, task, "training")
+        with torch.no_grad():
+            self.method.begin_task()
+        trained, rows = self.learner.trained_part, self.tasks[task].train
+        self._minimise(LearnTask(self.method, trained, rows, self.train_images), task, "training")
+        with torch.no_grad():
+            self.method.after_training()
 
     def _finetune(self, task: int) -> None:
         if self.tuned is None and not self.preset.finetune.carry_forward:
-            self.tuned = copy.deepcopy(self.network.classifier)
-        learner = self.tuned or self.network.classifier
+            self.tuned = copy.deepcopy(self.backbone.classifier)
+        trained = self.tuned or self.backbone.classifier
         objective: Objective
         if self.preset.finetune.source == "memory":
-            objective = TuneOnMemory(self.method, learner, torch.arange(len(self.method.memory)))
+            objective = TuneOnMemory(self.method, trained, torch.arange(len(self.learner.memory)))
         else:
-            objective = TuneOnImages(self.method, learner, self._balanced(task), self.train_images)
+            objective = TuneOnImages(self.method, trained, self._balanced(task), self.train_images)
         self._minimise(objective, task, "fine-tuning")
 
     def _balanced(self, task: int) -> Tensor:
-        """Rows of the training images, equally many of each class seen."""
+        """Rows of the tasks so far, equally many of each class."""
         rng = generator_for(self.preset.seed, "balanced set", task)
-        counts = self.train_images.counts[: self.tasks[task].stop]
-        rows = torch.arange(sum(counts)).split(counts)
-        shares = equal_shares(self.preset.finetune.images, counts)
+        so_far = torch.cat([each.train for each in self.tasks[: task + 1]])
+        rows = [self.train_images.rows_of(label, so_far) for label in range(self.tasks[task].seen)]
+        shares = equal_shares(self.preset.finetune.images, [len(r) for r in rows])
         return torch.cat(
             [r[rng.permutation(len(r))[:share]] for r, share in zip(rows, shares, strict=True)]
         )
 
     def _minimise(self, objective: Objective, task: int, phase: FitPhase) -> None:
         self._fit = fit = Fit(self.preset, self.hardware, objective, task, phase)
-        self._step_log = log = StepLog(fit, self.hardware, self.supervisor.emit)
+        self._step_log = log = StepLog(fit, self.hardware, self.host.emit)
         if self._saved_fit:
             fit.load_state_dict(self._saved_fit)
             self._saved_fit = None
         with fit.running():
             while fit.steps_done < fit.steps:
-                self.supervisor.poll()
+                self.host.poll()
                 log.take_step()
         self.settle()
         self._fit = self._step_log = None
 
-    def _herd(self, task: int) -> None:
-        memory, ranked = self.method.memory, []
-        share = memory.share_after(self.tasks[task].stop)
-        for label in self.tasks[task]:
-            pixels = self.train_images.of_class(label)
+    def _herd(self, index: int) -> None:
+        task, memory, images = self.tasks[index], self.learner.memory, self.train_images
+        share, ranked, stored = memory.share_after(task.seen), {}, {}
+        for label in task.classes:
             with torch.no_grad(), self.hardware.autocast():
-                exemplars = select_exemplars(self.method, pixels, share, self.supervisor.poll)
-                ranked.append(self.method.to_store(exemplars))
-            self.supervisor.show_exemplars(label, exemplars)
-        memory.add_classes(ranked)
-        self.supervisor.emit(
+                rows = images.rows_of(label, task.train)
+                ranked[label] = rank_exemplars(self.backbone, images, rows, share, self.host.poll)
+                exemplars = images.pixels[ranked[label]].to(self.hardware.device)
+                stored[label] = self.method.to_store(exemplars)
+        self._show_exemplars(ranked, memory.put(stored))
+        self.host.emit(
             MemoryUpdated(
-                task=task,
+                task=index,
                 counts=memory.counts,
                 stored_bytes=memory.stored_bytes,
-                image_bytes=len(memory) * self.train_images.pixels[0].nbytes,
+                image_bytes=len(memory) * self._image_bytes,
             )
         )
 
+    def _show_exemplars(self, ranked: Mapping[int, Tensor], kept: Mapping[int, Tensor]) -> None:
+        for label, places in kept.items():
+            if label in self._exemplars or label >= self.method.task.known:  # else not of this run
+                new = ranked[label].tolist() if label in ranked else []
+                rows = self._exemplars.get(label, []) + new
+                self._exemplars[label] = [rows[place] for place in places]
+                if new:
+                    self.host.show_exemplars(label, self._exemplars[label])
+
     def _evaluate(self, task: int, finetuned: bool = False) -> None:
-        models = self.method.models(self.tuned or self.network.classifier)
-        images, seen = self.evaluation_images, self.tasks[: task + 1]
+        models, images, seen = self.models(), self.evaluation_images, self.tasks[: task + 1]
         with self.hardware.autocast():
-            evaluations = evaluate(
-                self.network.encoder, models, images, seen, finetuned, self.supervisor.poll
-            )
+            evaluations = evaluate(self.backbone, models, images, seen, finetuned, self.host.poll)
         for evaluation in evaluations:
-            self.supervisor.emit(evaluation)
+            self.host.emit(evaluation)
 
     def _evaluate_tuned(self, task: int) -> None:
         self._evaluate(task, finetuned=True)
@@ -168,7 +180,7 @@ class Trainer:
         if not (self._fit and self._step_log):
             return
         self._step_log.flush()
-        weights = (self.tuned or self.network).parameters()
+        weights = (self.tuned or self.learner.trained_part).parameters()
         if not torch.stack([weight.isfinite().all() for weight in weights]).all():
             raise DivergedError(
                 f"The weights are not finite in task {self._fit.task + 1}, after step "
@@ -179,15 +191,17 @@ class Trainer:
         return {
             "position": self.position,
             "announced": self._announced,
-            "method": self.method.state_dict(),
+            "learner": self.learner.state_dict(),
+            "exemplars": self._exemplars,
             "tuned": self.tuned.state_dict() if self.tuned else None,
             "fit": self._fit.state_dict() if self._fit else None,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.position, self._announced = state["position"], state["announced"]
-        self.method.load_state_dict(state["method"])
+        self.learner.load_state_dict(state["learner"])
+        self._exemplars = state["exemplars"]
         if state["tuned"] is not None:
-            self.tuned = copy.deepcopy(self.network.classifier)
+            self.tuned = copy.deepcopy(self.backbone.classifier)
             self.tuned.load_state_dict(state["tuned"])
         self._saved_fit = state["fit"]

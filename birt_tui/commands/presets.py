@@ -45,7 +45,7 @@ def show_one(
     preset: PresetArgument, assignments: SetOption = None, as_json: JsonOption = False
 ) -> None:
     """Print a preset as TOML, with every default filled in."""
-    from birt_engine.preset.fields import to_toml
+    from birt_engine.preset.toml_text import to_toml
 
     loaded = read_preset(preset, assignments)
     if as_json:

@@ -16,7 +16,7 @@ def train_headless(
     """The run is made only once signals are handled, so that none leaves it queued."""
     with stopping_on_signals(control.stop) as signals:
         run = make_run()
-        with showing_progress(run.id) as sink:
+        with showing_progress(run) as sink:
             summary = work(run, on_event=sink, control=control)
         try:
             if as_json:

@@ -8,9 +8,12 @@ from contextlib import contextmanager, suppress
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
+from birt_engine import Preset
 from birt_engine.runs import events as ev
-from birt_engine.runs.history import RunHistory
+from birt_engine.runs.folder import Run
+from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.runs.recorder import EventSink
+from birt_engine.runs.summary import is_distinct
 from birt_engine.text import format_duration, printable
 from birt_tui.console.output import console, plain, tell
 
@@ -34,14 +37,15 @@ def describe_pace(history: RunHistory) -> str:
     return f"{rate:,.0f} images/s, {format_duration(left)} left"
 
 
-def describe_milestone(event: ev.Event, run_id: str | None = None) -> str | None:
+def describe_milestone(event: ev.Event, preset: Preset, run_id: str | None = None) -> str | None:
     match event:
         case ev.Started():
             where = f"{event.hardware}: {event.device}, {event.precision}, {event.threads} threads"
             return f"Run {run_id} on {where}" if run_id else f"On {where}"
         case ev.Noted():
-            return event.text.strip().rpartition("\n")[2]  # a traceback stays in the run's log
-        case ev.Evaluated():
+            last_line = event.text.strip().rpartition("\n")[2]  # a traceback stays in the log
+            return f"Warning: {event.text}" if event.about_results else last_line
+        case ev.Evaluated() if is_distinct(Variant(event.model, event.finetuned), preset):
             accuracy = 100 * sum(event.correct) / sum(map(sum, event.confusion))
             tuned = ", after fine-tuning" if event.finetuned else ""
             return f"Task {event.task + 1}: {accuracy:.2f}% by the {event.model} model{tuned}"
@@ -49,14 +53,14 @@ def describe_milestone(event: ev.Event, run_id: str | None = None) -> str | None
 
 
 @contextmanager
-def showing_progress(run_id: str | None = None) -> Iterator[EventSink]:
+def showing_progress(run: Run) -> Iterator[EventSink]:
     """The run's id is said as training starts, for whoever must resume it after a kill."""
-    with _bar(run_id) if sys.stderr.isatty() else _lines(run_id) as sink:
+    with _bar(run) if sys.stderr.isatty() else _lines(run) as sink:
         yield sink
 
 
 @contextmanager
-def _lines(run_id: str | None) -> Iterator[EventSink]:
+def _lines(run: Run) -> Iterator[EventSink]:
     history, began, due = RunHistory(), time.time(), 0.0
 
     def show(event: ev.Event) -> None:
@@ -64,7 +68,7 @@ def _lines(run_id: str | None) -> Iterator[EventSink]:
         history.apply(event)
         if event.time < began:  # a resumed run's past
             return
-        if milestone := describe_milestone(event, run_id):
+        if milestone := describe_milestone(event, run.preset, run.id):
             tell(milestone)
         elif isinstance(event, ev.Stepped | ev.Loading) and time.monotonic() >= due:
             due = time.monotonic() + _PLAIN_LINE_SECONDS
@@ -75,7 +79,7 @@ def _lines(run_id: str | None) -> Iterator[EventSink]:
 
 
 @contextmanager
-def _bar(run_id: str | None) -> Iterator[EventSink]:
+def _bar(run: Run) -> Iterator[EventSink]:
     history, began = RunHistory(), time.time()
     progress = Progress(
         TextColumn("{task.description}", markup=False),
@@ -100,7 +104,7 @@ def _bar(run_id: str | None) -> Iterator[EventSink]:
             else history.progress,
             pace=describe_pace(history),
         )
-        if event.time >= began and (milestone := describe_milestone(event, run_id)):
+        if event.time >= began and (milestone := describe_milestone(event, run.preset, run.id)):
             with suppress(OSError):  # the terminal may have hung up
                 progress.console.print(plain(milestone))
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from birt_engine.preset.fields import format_value, preset_fields
+from birt_engine.preset.fields import preset_fields
+from birt_engine.preset.toml_text import format_value
 
 
 def reference_lines() -> Iterator[str]:

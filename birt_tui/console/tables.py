@@ -9,9 +9,10 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from birt_engine import RunSummary
-from birt_engine.runs.summary import headline_variant
+from birt_engine.runs.caveats import caveats_of
+from birt_engine.runs.history import Variant
+from birt_engine.runs.summary import headline_variant, is_distinct
 from birt_engine.text import format_bytes, format_duration, format_percent
-from birt_tui.console.listing import RunsListing
 from birt_tui.console.output import plain
 
 _MATRIX_COLUMNS = 10  # so that a matrix of many tasks fits 80 columns, in pieces
@@ -47,10 +48,6 @@ def facts(rows: Iterable[tuple[str, object]]) -> Table:
     return grid
 
 
-def runs_table(summaries: Sequence[RunSummary]) -> RenderableType:
-    return RunsListing(summaries)
-
-
 def summary_report(summary: RunSummary, reference: str | None = None) -> Iterator[RenderableType]:
     """`reference` finds the run, where its id does not."""
     yield facts(_overview(summary, reference or summary.id))
@@ -73,10 +70,15 @@ def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
         yield "Time", f"{format_duration(summary.seconds)}, {pace}"
     if summary.last_accuracy is not None:
         yield "Last accuracy", f"{summary.last_accuracy:.2f}% on the {summary.evaluated_on} images"
-    if summary.used_images_beyond_memory:
-        yield "Note", "Fine-tuning uses old images beyond the memory."
-    if preset.finetunes and preset.finetune.carry_forward:
-        yield "Note", "Tuned weights carry forward, so figures before fine-tuning owe to it too."
+    if format_percent(summary.balanced_accuracy or summary.last_accuracy) != format_percent(
+        summary.last_accuracy
+    ):
+        yield "Balanced", f"{summary.balanced_accuracy:.2f}%, the mean over classes"
+    for caveat in caveats_of(preset):
+        if caveat.is_warning:
+            yield "Note", caveat.sentence
+    for warning in summary.warnings:
+        yield "Warning", warning
     if summary.status in ("stopped", "interrupted", "failed", "queued"):
         yield "Next", f"birt-tui resume {shlex.quote(reference)}"
 
@@ -93,6 +95,7 @@ def _metrics_table(summary: RunSummary) -> Table:
             format_percent(metrics.task_incremental_accuracy),
         ]
         for key, metrics in summary.variants.items()
+        if is_distinct(Variant.of_key(key), summary.preset)
     ]
     headings = ["Model (◂ headline)", "Last", "Average", "Forgetting", "Transfer", "Task-IL"]
     return table(headings, rows)
@@ -129,5 +132,6 @@ def _noise_table(summary: RunSummary) -> Table:
     rows = [
         [gate, n.fired, n.chances, f"{n.fired / n.chances:.2%}", f"{configured[gate]:.2%}"]
         for gate, n in summary.noise.items()
+        if n.chances
     ]
     return table(["Noise", "Fired", "Chances", "Observed", "Configured"], rows)

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult
 from textual.screen import Screen
 
+from birt_tui.shell import Shell
 from birt_tui.widgets.bars import KeyBar, TopBar
-
-if TYPE_CHECKING:
-    from birt_tui.app import BirtApp
 
 BEAT_SECONDS = 0.5
 _WIDTHS = [(0, "-narrow"), (132, "-wide")]
@@ -20,7 +18,7 @@ class MainScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = _WIDTHS
     VERTICAL_BREAKPOINTS = _HEIGHTS
     if TYPE_CHECKING:
-        app: BirtApp
+        app: Shell
 
     def __init__(self) -> None:
         # Known beforehand, the size does not restyle every widget just after it is made.

@@ -9,6 +9,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
 from birt_engine import InputError
+from birt_engine.runs.caveats import caveats_of, marks
 from birt_engine.runs.folder import Run, RunFollower
 from birt_engine.runs.summary import collect_results
 from birt_tui.background import in_background
@@ -20,7 +21,6 @@ from birt_tui.widgets.history.comparison import (
     draw_comparison,
     loss_overlay,
 )
-from birt_tui.widgets.run.caveats import caveats
 from birt_tui.widgets.sheet import Page
 
 
@@ -41,8 +41,8 @@ class CompareScreen(MainScreen):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="overlays"):
-            marks = {mark for follower in self._followers for mark in caveats(follower.run.preset)}
-            accuracy = f"Accuracy after each task, % {''.join(sorted(marks))}".strip()
+            caveats = caveats_of(*(follower.run.preset for follower in self._followers))
+            accuracy = f"Accuracy after each task, % {marks(caveats)}".strip()
             for name, title in (("loss", "Training loss per task"), ("accuracy", accuracy)):
                 with Vertical(classes="pane") as pane:
                     pane.border_title = title

@@ -12,6 +12,7 @@ from textual.geometry import Size
 from textual.widgets import Input, Static
 
 from birt_engine import InputError
+from birt_engine.runs.caveats import caveats_of
 from birt_engine.runs.folder import Run
 from birt_tui.background import in_background
 from birt_tui.screens.dialogs import NamePrompt, Question
@@ -19,7 +20,6 @@ from birt_tui.screens.run_actions import RunActionsScreen
 from birt_tui.widgets.cells import ERROR, MUTED, WARNING, Piece, joined, left, plural, text
 from birt_tui.widgets.history.catalogue import Catalogue, Entry
 from birt_tui.widgets.history.table import RunTable, Sweep
-from birt_tui.widgets.run.caveats import MEANINGS, caveats
 from birt_tui.widgets.sheet import Sheet
 
 _SCAN_SECONDS = 2.0
@@ -118,8 +118,8 @@ class HistoryScreen(RunActionsScreen):
             about = joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
         elif row:
             about = text("A sweep. Enter folds it, and space marks all its runs.", MUTED)
-        marks = {mark for entry in self.table.entries for mark in caveats(entry.run.preset)}
-        lines = [about, joined(text(f"{m} {MEANINGS[m]}", WARNING) for m in sorted(marks))]
+        caveats = caveats_of(*(entry.run.preset for entry in self.table.entries))
+        lines = [about, joined(text(caveat, WARNING) for caveat in caveats)]
         if self._unreadable:
             lines.append(text(f"{len(self._unreadable)} skipped. {self._unreadable[0]}", ERROR))
         lines = [left(note, size.width) for note in lines if note or note is about]

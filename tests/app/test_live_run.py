@@ -28,7 +28,9 @@ async def test_a_run_fills_every_panel_and_trains_as_it_does_headless():
         await user.press("4", "Configured", "T3")
         await user.press("left", "Task 3", "At which steps")
         await user.press("5", "▌working, fine-tuned", "Where errors go", "lost")
-        await user.press("m f", "▌semantic, before tuning")
+        await user.press("f", "▌working, before tuning")
+        await user.press("m", "▌semantic  ")
+        assert "semantic, " not in user.screen_text
         await user.press("6", "Finished.")
         await user.press("escape", "Noise firing")
         await user.pilot.click("#buffer-card")

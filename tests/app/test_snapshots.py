@@ -25,7 +25,11 @@ def task_events(task):
             first_step=0,
             steps_per_epoch=10,
             losses={"total": [round(height * math.exp(-n / 20), 3) for n in range(STEPS)]},
-            fired={g: list(range(n, STEPS, 7 + 5 * n)) for n, g in enumerate(ev.GATES) if replays},
+            fired={
+                g: list(range(n, STEPS, 7 + 5 * n))
+                for n, g in enumerate(Preset().traits.gates)
+                if replays
+            },
             images=STEPS,
             seconds=1,
             device_bytes=0,

@@ -6,7 +6,7 @@ import torch
 import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA, SecondTask
 from birt_engine.runs import events as ev
-from tests.engine.stepping import (
+from tests.stepping import (
     FAST_RECIPE,
     NOISES,
     assert_matches_oracle,

@@ -70,7 +70,7 @@ def test_splits_are_found_among_clutter_and_validation_spares_the_test(tmp_path,
         (tmp_path / train / "a" / name).write_text("clutter")
     (tmp_path / train / "a" / "loop").symlink_to(tmp_path)
     stream, tuning = load(tmp_path), load(tmp_path, {"data.validation_share": 0.4})
-    assert (stream.class_names, stream.train.counts) == (["a", "b"], [5, 5])
+    assert (stream.class_names, stream.train.counts(2)) == (["a", "b"], [5, 5])
     assert min(shades(stream.evaluation)) == 40
     assert shades(tuning.train) ^ shades(tuning.evaluation) == shades(stream.train)
 
@@ -79,7 +79,7 @@ def test_class_folders_alone_give_up_a_seeded_share(tmp_path):
     paint(root := tmp_path / "images", "car", "train")
     stream = load(root)
     tuning = load(root, {"data.validation_share": 0.4, "seed": 7})
-    assert (stream.train.counts, stream.evaluation.counts) == ([4, 4], [1, 1])
+    assert (stream.train.counts(2), stream.evaluation.counts(2)) == ([4, 4], [1, 1])
     assert "20% of each class" in stream.notes[0]
     assert shades(tuning.train) ^ shades(tuning.evaluation) == shades(stream.train)
 

@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birt_engine import InputError, Preset, load_preset
-from birt_engine.preset.fields import preset_fields, to_toml
+from birt_engine.preset.fields import preset_fields
 from birt_engine.preset.loading import parse_assignments
 from birt_engine.preset.tasks import class_order, task_ranges, task_sizes
+from birt_engine.preset.toml_text import to_toml
 from tests.support import AWKWARD_NAMES, call
 
 CLEAN = '[data]\ndataset = "cifar10"\n[loss]\nreplay = 1.0\n'

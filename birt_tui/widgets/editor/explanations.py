@@ -8,7 +8,9 @@ from textual.geometry import Size
 
 from birt_engine.errors import InputError, PresetError
 from birt_engine.plan import Plan
-from birt_engine.preset.fields import PresetField, preset_fields
+from birt_engine.preset.fields import preset_fields
+from birt_engine.runs.caveats import caveats_of
+from birt_engine.settings.fields import PresetField
 from birt_engine.text import format_bytes
 from birt_tui.themes import series_colour
 from birt_tui.widgets.cells import (
@@ -27,7 +29,6 @@ from birt_tui.widgets.cells import (
 )
 from birt_tui.widgets.editor.controls import spelled
 from birt_tui.widgets.editor.field_row import described
-from birt_tui.widgets.run.caveats import caveats
 
 
 def _count(number: int) -> str:
@@ -50,8 +51,8 @@ def draw_plan(plan: Plan, size: Size) -> list[Content]:
         "Memory": format_bytes(plan.memory_bytes),
     }
     lines = [spread(text(name, MUTED), value, width) for name, value in facts.items()]
-    for caveat in caveats(plan.preset).values():
-        lines += paragraphs(caveat.capitalize() + ".", width, WARNING)
+    for caveat in caveats_of(plan.preset):
+        lines += paragraphs(caveat.sentence, width, WARNING)
     lines += [BLANK, *_gates(plan, width), BLANK]
     classes, tasks = plural(len(plan.class_names), "class"), plural(len(plan.tasks), "task")
     lines += wrapped(text(f"{classes}, {tasks}", HEADING), width)
@@ -65,7 +66,8 @@ def draw_plan(plan: Plan, size: Size) -> list[Content]:
 def _gates(plan: Plan, width: int) -> Iterator[Content]:
     yield text("Expected firings", HEADING)
     if not any(gate.chances for gate in plan.gates.values()):
-        yield from paragraphs("None: only BiRT has noise, from task 2 on.", width, MUTED)
+        reason = "they begin with task 2" if plan.gates else f"{plan.preset.method} has no gates"
+        yield from paragraphs(f"None: {reason}.", width, MUTED)
         return
     for name, gate in plan.gates.items():
         expected = _in_four_cells(gate.expected)

@@ -11,7 +11,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from birt_engine.preset.editing import Draft
-from birt_engine.preset.fields import PresetField, preset_fields
+from birt_engine.preset.fields import preset_fields
+from birt_engine.settings.fields import PresetField
 from birt_tui.widgets.cells import ERROR, HEADING, MUTED, WARNING, left, line, text
 from birt_tui.widgets.editor.field_row import DESCRIBED_FROM, FieldRow
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from birt_engine import InputError, RunSummary
 from birt_engine.paths import runs_folder
-from birt_engine.preset.fields import format_value, settings_of
+from birt_engine.preset.fields import settings_of
+from birt_engine.preset.toml_text import format_value
 from birt_engine.runs.folder import LIVE_STATUSES, Run
 
 _SETTLED_SECONDS = 3  # a younger folder may change again within its clock's last tick

@@ -8,8 +8,9 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import RunSummary
-from birt_engine.preset.fields import format_value
+from birt_engine.preset.toml_text import format_value
 from birt_engine.reports.differences import differing_settings
+from birt_engine.runs.caveats import caveats_of, marked_percent, mismatches
 from birt_engine.runs.history import RunHistory
 from birt_engine.runs.summary import headline_variant
 from birt_engine.text import format_bytes, format_duration, format_percent
@@ -28,7 +29,6 @@ from birt_tui.widgets.cells import (
     wrapped,
 )
 from birt_tui.widgets.chart import Figure, Series, task_labels, thin
-from birt_tui.widgets.run.caveats import caveats, marked_percent
 
 _NARROWEST = 14
 _WIDEST = 34
@@ -85,11 +85,9 @@ def accuracy_overlay(runs: Sequence[Compared], columns: int) -> Figure:
 
 def _warnings(summaries: Sequence[RunSummary]) -> Iterator[str]:
     trained = [summary for summary in summaries if summary.tasks]
-    if len({(s.data_fingerprint, repr(s.tasks), s.evaluated_on) for s in trained}) > 1:
-        yield "! These runs differ in their data or tasks, so their figures do not compare."
-    marks = {mark: meaning for s in summaries for mark, meaning in caveats(s.preset).items()}
-    if marks:
-        yield "  ".join(f"{mark} {meaning}" for mark, meaning in marks.items())
+    yield from (f"! {mismatch}." for mismatch, _ in mismatches(trained))
+    yield from map(str, caveats_of(*(summary.preset for summary in summaries)))
+    yield from dict.fromkeys(f"! {warning}" for s in summaries for warning in s.warnings)
 
 
 def draw_comparison(runs: Sequence[Compared], size: Size) -> list[Content]:

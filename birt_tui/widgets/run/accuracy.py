@@ -8,10 +8,11 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Size
 
-from birt_engine.runs.events import Evaluated, ModelName
+from birt_engine.runs.caveats import caveats_of, marked_percent
+from birt_engine.runs.events import Evaluated
 from birt_engine.runs.history import Variant
 from birt_engine.runs.metrics import Metrics
-from birt_engine.runs.summary import headline_variant
+from birt_engine.runs.summary import headline_variant, is_distinct
 from birt_engine.text import format_percent
 from birt_tui.widgets.cells import (
     BLANK,
@@ -28,7 +29,6 @@ from birt_tui.widgets.cells import (
     text,
     wrapped,
 )
-from birt_tui.widgets.run.caveats import caveats, marked_percent
 from birt_tui.widgets.run.heat_map import LABEL_WIDTH, cell_size, heat_map, number
 from birt_tui.widgets.run.panel import Panel, RunView
 from birt_tui.widgets.sheet import Page
@@ -38,21 +38,26 @@ _NOT_YET = "None yet. Accuracy is measured after each task."
 
 
 def _notes(view: RunView, width: int) -> Iterator[Content]:
-    notes = [text(f"{mark} {meaning}", WARNING) for mark, meaning in caveats(view.preset).items()]
+    notes = [text(caveat, WARNING) for caveat in caveats_of(view.preset)]
     together = joined(notes, "   ")
     for note in [together] if notes and together.cell_length <= width else notes:
         yield from wrapped(note, width, indent=2)
 
 
 def _name(view: RunView, variant: Variant) -> str:
-    stage = ", fine-tuned" if variant.finetuned else ", before tuning" * view.preset.finetunes
+    is_tuned = view.preset.finetunes and variant.model not in view.preset.traits.untuned_models
+    stage = ", fine-tuned" if variant.finetuned else ", before tuning" * is_tuned
     return variant.model + stage
+
+
+def _variants(view: RunView) -> list[Variant]:
+    return [variant for variant in view.history.evaluations if is_distinct(variant, view.preset)]
 
 
 def _evaluated(view: RunView, wanted: Variant) -> Variant | None:
     """The nearest variant that has figures: fine-tuning ends later than training."""
-    nearest = (wanted, wanted._replace(finetuned=False), Variant("working", False))
-    return next((variant for variant in nearest if variant in view.history.evaluations), None)
+    nearest = (wanted, wanted._replace(finetuned=False), *view.history.evaluations)
+    return next((variant for variant in nearest if variant in _variants(view)), None)
 
 
 def _matrix(metrics: Metrics, cell: Size) -> list[Content]:
@@ -102,7 +107,7 @@ def draw_accuracy_card(view: RunView, size: Size) -> list[Content]:
 
 class AccuracyPanel(Panel):
     BINDINGS: ClassVar = [
-        Binding("m", "model", "Model", tooltip="Show the working or the semantic model"),
+        Binding("m", "model", "Model", tooltip="Show the method's next model"),
         Binding("f", "stage", "Tuned", tooltip="Show the figures before or after fine-tuning"),
     ]
     chosen: Variant | None = None
@@ -123,15 +128,16 @@ class AccuracyPanel(Panel):
 
     def action_model(self) -> None:
         if variant := self.variant:
-            other: ModelName = "working" if variant.model == "semantic" else "semantic"
-            self._choose(Variant(other, variant.finetuned))
+            models = list(dict.fromkeys(each.model for each in _variants(self.view)))
+            other = models[(models.index(variant.model) + 1) % len(models)]
+            self._choose(_evaluated(self.view, Variant(other, variant.finetuned)) or variant)
 
     def action_stage(self) -> None:
         if variant := self.variant:
             self._choose(variant._replace(finetuned=not variant.finetuned))
 
     def _choose(self, variant: Variant) -> None:
-        if variant in self.view.history.evaluations:
+        if variant in _variants(self.view):
             self.chosen = variant
             self.draw()
 
@@ -162,7 +168,7 @@ class AccuracyPanel(Panel):
         names = ("Last", "Average", "Forgot", "Transfer", "Task-IL")
         title = line(text("Model", HEADING), text("  ◂ headline", MUTED))
         yield line(left(title, 28), *(right(text(name, MUTED), 9) for name in names))
-        for variant in view.history.evaluations:
+        for variant in _variants(view):
             if metrics := view.history.metrics(variant):
                 others = (
                     metrics.average_accuracy,

@@ -45,8 +45,11 @@ class HeldClass(NamedTuple):
 
 def held_classes(view: RunView) -> list[HeldClass]:
     counts = view.history.memory.counts if view.history.memory else []
-    classes = [(task, name) for task, names in enumerate(view.tasks) for name in names]
-    return [HeldClass(label, *classes[label], held) for label, held in enumerate(counts)]
+    first_tasks: dict[str, int] = {}
+    for task, names in enumerate(view.tasks):
+        first_tasks |= {name: task for name in names if name not in first_tasks}
+    classes = enumerate(zip(first_tasks.items(), counts, strict=False))
+    return [HeldClass(label, task, name, held) for label, ((name, task), held) in classes]
 
 
 def _class_row(entry: HeldClass, most: int, name_width: int, width: int) -> Content:

@@ -7,10 +7,10 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine.runs import events as ev
+from birt_engine.runs.caveats import caveats_of_figure
 from birt_engine.text import format_bytes
 from birt_tui.console.progress import describe_milestone
 from birt_tui.widgets.cells import ERROR, MUTED, WARNING, left, line, paragraphs, plural, text
-from birt_tui.widgets.run.caveats import caveats
 from birt_tui.widgets.run.panel import Panel, RunView
 from birt_tui.widgets.sheet import Page
 
@@ -42,10 +42,10 @@ def _entry(view: RunView, event: ev.Event) -> tuple[str, str]:
         case ev.StatusChanged():
             style = ERROR if event.status in ("failed", "diverged") else "bold"
             return f"{event.status.capitalize()}. {event.cause or ''}", style
-        case ev.Evaluated():
-            said = [m for mark, m in caveats(view.preset).items() if mark == "v" or event.finetuned]
-            return "; ".join([describe_milestone(event) or "", *said]), ""
-    return describe_milestone(event) or "", ""
+        case ev.Evaluated() if figure := describe_milestone(event, view.preset):
+            caveats = caveats_of_figure(view.preset, event.finetuned)
+            return "; ".join([figure, *(caveat.meaning for caveat in caveats)]), ""
+    return describe_milestone(event, view.preset) or "", ""
 
 
 class LogPanel(Panel):

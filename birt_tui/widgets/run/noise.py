@@ -75,8 +75,8 @@ def _timeline(by_task: dict[int, Firings], width: int) -> Content:
 
 
 def _absence(view: RunView) -> str | None:
-    if view.preset.method != "birt":
-        return f"The {view.preset.method} method has no noise and no consolidation."
+    if not view.preset.traits.gates:
+        return f"The {view.preset.method} method has no noise, and no other gates."
     if len(view.tasks) == 1:
         return "Noise needs replay, and a run of one task has none."
     return None
@@ -86,7 +86,7 @@ def draw_noise_card(view: RunView, size: Size) -> list[Content]:
     if absence := _absence(view):
         return paragraphs(absence, size.width, MUTED)
     lines = []
-    gates = view.preset.gate_probabilities
+    gates = view.preset.traits.gates
     count_width = 2 * len(str(max(_totals(view, gate, None)[1] for gate in gates))) + 1
     for gate, probability in gates.items():
         fired, chances = _totals(view, gate, None)
@@ -133,7 +133,7 @@ class NoisePanel(Panel):
     def _draw(self, size: Size) -> list[Content]:
         if absence := _absence(self.view):
             return paragraphs(absence, size.width, MUTED)
-        if not any(_totals(self.view, g, self.chosen)[1] for g in self.view.history.firings):
+        if not any(_totals(self.view, g, self.chosen)[1] for g in self.view.preset.traits.gates):
             hint = "No chances yet. Gates have them in the steps that replay, from task 2 on."
             return [*self._rates(), BLANK, *paragraphs(hint, size.width, MUTED)]
         details = self._by_task(size.width) if self.chosen is None else self._steps(size.width)
@@ -143,7 +143,7 @@ class NoisePanel(Panel):
         scope = "All tasks" if self.chosen is None else f"Task {self.chosen + 1}"
         names = ("Fired", "Chances", "Observed", "Configured", "Expected")
         yield line(left(text(scope, HEADING), _NAME), *(right(text(n, MUTED), 12) for n in names))
-        for gate, probability in self.view.preset.gate_probabilities.items():
+        for gate, probability in self.view.preset.traits.gates.items():
             fired, chances = _totals(self.view, gate, self.chosen)
             cells: list[Piece] = [
                 f"{fired:,}",
@@ -155,7 +155,9 @@ class NoisePanel(Panel):
             yield line(left(gate, _NAME), *(right(cell, 12) for cell in cells))
 
     def _timelines(self, width: int) -> Iterator[Content]:
-        gates = {gate: _firings(self.view, gate, self.chosen) for gate in self.view.history.firings}
+        gates = {
+            gate: _firings(self.view, gate, self.chosen) for gate in self.view.preset.traits.gates
+        }
         by_task = next(iter(gates.values()))
         steps, done, axis = sum(firings.chances for firings in by_task.values()), 0, BLANK
         for task, firings in by_task.items():
@@ -169,8 +171,10 @@ class NoisePanel(Panel):
             yield line(left(gate, _NAME), _timeline(firings_by_task, width))
 
     def _by_task(self, width: int) -> Iterator[Content]:
-        gates = self.view.history.firings
-        widths = {gate: max(len(gate) + 1, min(18, (width - _NAME) // 5 - 1)) for gate in gates}
+        gates = {gate: _firings(self.view, gate, None) for gate in self.view.preset.traits.gates}
+        widths = {
+            gate: max(len(gate) + 1, min(18, (width - _NAME) // len(gates) - 1)) for gate in gates
+        }
         if sum(widths.values()) > width - 13:
             widths = {gate: max(len(gate) + 1, 11) for gate in gates}
         heading = (right(text(gate, MUTED), room) for gate, room in widths.items())
@@ -186,7 +190,7 @@ class NoisePanel(Panel):
 
     def _steps(self, width: int) -> Iterator[Content]:
         yield text("At which steps", HEADING)
-        for gate in self.view.history.firings:
+        for gate in self.view.preset.traits.gates:
             steps = [s for f in _firings(self.view, gate, self.chosen).values() for s in f.steps]
             listed = " ".join(str(step + 1) for step in steps[:_LISTED_STEPS]) or "never"
             if len(steps) > _LISTED_STEPS:

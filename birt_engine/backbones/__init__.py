@@ -1,0 +1,1 @@
+"""Backbones: an encoder g and a classifier f, split where BiRT stores its representations."""

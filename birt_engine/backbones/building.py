@@ -1,0 +1,18 @@
+"""Choosing and building a preset's backbone."""
+
+from collections.abc import Callable
+
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.convolutional import ConvolutionalBackbone
+from birt_engine.backbones.patches import PatchBackbone
+from birt_engine.settings.common import CommonSettings
+
+_BY_STEM: dict[str, Callable[[CommonSettings, int, int], Backbone]] = {
+    "patches": PatchBackbone,
+    "conv": ConvolutionalBackbone,
+}
+
+
+def build_backbone(preset: CommonSettings, channels: int, classes: int) -> Backbone:
+    """On the CPU and in evaluation mode, as it is before task 1."""
+    return _BY_STEM[preset.model.stem](preset, channels, classes).initialised().eval()

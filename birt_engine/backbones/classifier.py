@@ -1,0 +1,62 @@
+"""f: from representations to logits, through a head that can grow."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from birt_engine.backbones.blocks import Block
+
+CHUNK_ROWS = 128  # rows in a forward pass that takes no gradient
+
+
+class Head(nn.Linear):
+    def grow(self, classes: int) -> None:
+        """New classes start at zero."""
+        more, self.out_features = classes - self.out_features, classes
+        for name, old in list(self.named_parameters()):
+            grown = F.pad(old.detach(), (0, 0) * (old.ndim - 1) + (0, more))
+            setattr(self, name, nn.Parameter(grown, old.requires_grad))
+
+    @torch.no_grad()
+    def point_at(self, classes: Sequence[int], directions: Tensor) -> None:
+        """Score these classes by the features' product with a direction each."""
+        self.weight[list(classes)] = directions.to(self.weight.dtype)
+        if self.bias is not None:
+            self.bias[list(classes)] = 0
+
+
+class Classifier(nn.Module):
+    def __init__(
+        self, merger: nn.Module, blocks: Sequence[Block], norm: nn.Module, head: Head, tokens: int
+    ) -> None:
+        """`merger` comes before the blocks, and gives them that many `tokens`."""
+        super().__init__()
+        self.merger = merger
+        self.blocks = nn.ModuleList(blocks)
+        self.norm = norm
+        self.head = head
+        self._attention = (blocks[0].attention.heads if blocks else 0, tokens, tokens)
+
+    def attention_shape(self, rows: int) -> tuple[int, ...]:
+        """Of attention noise: (blocks, the batch's last rows, heads, queries, keys)."""
+        return len(self.blocks), rows, *self._attention
+
+    def features(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
+        tokens = self.merger(tokens)
+        for index, block in enumerate(self.blocks):
+            tokens = block(tokens, None if attention_noise is None else attention_noise[index])
+        features: Tensor = self.norm(tokens[:, 0])
+        return features
+
+    def forward(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
+        logits: Tensor = self.head(self.features(tokens, attention_noise))
+        return logits.float()
+
+    def in_chunks(self, tokens: Tensor) -> Tensor:
+        """The logits of any number of stored rows."""
+        return torch.cat([self(chunk.float()) for chunk in tokens.split(CHUNK_ROWS)])
+
+    def features_in_chunks(self, tokens: Tensor) -> Tensor:
+        return torch.cat([self.features(c.float()).float() for c in tokens.split(CHUNK_ROWS)])

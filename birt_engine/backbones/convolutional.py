@@ -1,0 +1,103 @@
+"""The convolutional stem. Its first two layers are g, and its last is the front of f.
+
+g's filters come in mirrored pairs. Flipping its output and swapping the pairs therefore gives
+exactly its output on the flipped image, so a stored representation can be flipped like an image.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from birt_engine.backbones.backbone import Backbone, untrained_classifier
+from birt_engine.backbones.sizes import count_patches
+from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.model import Model
+
+
+def swap_pairs(tensor: Tensor, dim: int) -> Tensor:
+    return tensor.roll(tensor.shape[dim] // 2, dim)
+
+
+class MirroredConvolution(nn.Module):
+    """Convolution, pooling, batch normalisation and ReLU, with half of the filters learned."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int, pool: int, paired: bool) -> None:
+        """`paired` says that the inputs come in mirrored pairs too."""
+        super().__init__()
+        self.stride, self.padding, self.pool, self.paired = stride, (stride + 1) // 2, pool, paired
+        kernel = stride + 2 * self.padding
+        self.weight = nn.Parameter(torch.zeros(outputs // 2, inputs, kernel, kernel))
+        self.norm = nn.BatchNorm2d(outputs // 2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        mirrored = (swap_pairs(self.weight, 1) if self.paired else self.weight).flip(3)
+        maps = F.conv2d(maps, torch.cat([self.weight, mirrored]), None, self.stride, self.padding)
+        maps = F.max_pool2d(maps, self.pool) if self.pool > 1 else maps
+        # A pair shares its statistics: seen channels last, its halves are neighbouring pixels.
+        batch, channels, side, _ = maps.shape
+        halves = maps.permute(0, 2, 3, 1).reshape(batch, side, 2 * side, channels // 2)
+        normalised: Tensor = self.norm(halves.permute(0, 3, 1, 2)).relu_()
+        return normalised.permute(0, 2, 3, 1).reshape(batch, side, side, -1).permute(0, 3, 1, 2)
+
+
+class ConvolutionalEncoder(nn.Sequential):
+    """g: normalised images to one token for each patch, (batch, tokens, stem channels)."""
+
+    def __init__(self, settings: Model, channels: int) -> None:
+        hidden = settings.stem_channels // 2
+        super().__init__(
+            MirroredConvolution(channels, hidden, settings.patch_size // 2, pool=1, paired=False),
+            MirroredConvolution(hidden, settings.stem_channels, stride=1, pool=2, paired=True),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = images.contiguous(memory_format=torch.channels_last)
+        for layer in self:
+            maps = layer(maps)
+        return maps.flatten(2).mT
+
+
+class TokenMerger(nn.Module):
+    """Each 2 × 2 of g's tokens becomes one of f's, and their mean is the class token."""
+
+    def __init__(self, settings: Model, tokens: int) -> None:
+        super().__init__()
+        self.side = math.isqrt(tokens)
+        self.convolution = nn.Conv2d(settings.stem_channels, settings.width, 3, padding=1)
+        self.positions = nn.Parameter(torch.zeros(tokens // 4, settings.width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        maps = tokens.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
+        merged = F.gelu(F.max_pool2d(self.convolution(maps), 2)).flatten(2).mT + self.positions
+        return torch.cat([merged.mean(dim=1, keepdim=True), merged], dim=1)
+
+
+class ConvolutionalBackbone(Backbone):
+    def __init__(self, preset: CommonSettings, channels: int, classes: int) -> None:
+        encoder = ConvolutionalEncoder(preset.model, channels)
+        merger = TokenMerger(preset.model, count_patches(preset))
+        super().__init__(preset, encoder, untrained_classifier(preset, merger, classes))
+
+    def draw_token_views(self, count: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        """For each row, the stored token for each cell of the grid, and whether it is flipped."""
+        settings, side = self.preset.augment, math.isqrt(count_patches(self.preset))
+        if not settings.replay_flip + settings.replay_shift:
+            return {}
+        shifted = rng.random((count, 1)) < settings.replay_shift
+        flipped = rng.random((count, 1)) < settings.replay_flip
+        shifts = shifted * rng.integers(-1, 2, (2, count, 1))
+        down, across = (np.arange(side) + shifts).clip(0, side - 1)
+        across = np.where(flipped, side - 1 - across, across)
+        cells = (down[:, :, None] * side + across[:, None, :]).reshape(count, -1)
+        return {"cells": torch.from_numpy(cells), "flipped": torch.from_numpy(flipped)}
+
+    def view_tokens(self, tokens: Tensor, views: Mapping[str, Tensor]) -> Tensor:
+        if "cells" in views:
+            rows = torch.arange(len(tokens), device=tokens.device)
+            tokens = tokens[rows[:, None], views["cells"]]
+            tokens = torch.where(views["flipped"][:, :, None], swap_pairs(tokens, 2), tokens)
+        return tokens.float()

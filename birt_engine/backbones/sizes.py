@@ -1,0 +1,38 @@
+"""The sizes of a preset's model, without building it."""
+
+from birt_engine.settings.common import CommonSettings
+
+
+def count_patches(preset: CommonSettings) -> int:
+    return (preset.data.image_size // preset.model.patch_size) ** 2
+
+
+def attended_tokens(preset: CommonSettings) -> int:
+    """In each block, with the class token."""
+    return 1 + count_patches(preset) // (4 if preset.model.stem == "conv" else 1)
+
+
+def representation_shape(preset: CommonSettings) -> tuple[int, int]:
+    """g's output for one image: tokens, and numbers per token."""
+    if preset.model.stem == "conv":
+        return count_patches(preset), preset.model.stem_channels
+    return attended_tokens(preset), preset.model.width
+
+
+def count_parameters(preset: CommonSettings, channels: int, classes: int) -> int:
+    model, width = preset.model, preset.model.width
+    attention = (4 * width + 1 + 3 * model.qkv_bias) * width
+    mlp = 2 * width * model.mlp_width + model.mlp_width + width
+    head = 2 * width + (width + 1) * classes
+    return _stem_parameters(preset, channels) + model.blocks * (attention + mlp + 4 * width) + head
+
+
+def _stem_parameters(preset: CommonSettings, channels: int) -> int:
+    model, tokens = preset.model, attended_tokens(preset)
+    if model.stem == "patches":
+        patch = channels * (model.patch_size + 2 * model.patch_overlap) ** 2
+        return (patch + 2 + tokens) * model.width
+    stride, half = model.patch_size // 2, model.stem_channels // 2
+    first = half // 2 * (channels * (2 * stride + stride % 2) ** 2 + 2)
+    second = half * (9 * half + 2)
+    return first + second + (9 * model.stem_channels + tokens) * model.width

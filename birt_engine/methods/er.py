@@ -1,0 +1,30 @@
+"""Eq. 2 on stored images. g is never frozen, and the memory fills as BiRT's does."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from birt_engine.methods import F, Inputs, Losses, Method, torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class ExperienceReplay(Method):
+    """Experience replay of stored images."""
+
+    stores = "images"
+    terms: ClassVar[tuple[str, ...]] = ("current", "replay")
+    reads: ClassVar[tuple[str, ...]] = ("loss.replay", "loss.old_class_margin")
+
+    def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
+        if not self.memory:
+            return super().losses(images, labels, inputs)
+        logits = self.seen(self.backbone(torch.cat([images, self.recalled_images(inputs)])))
+        current, replayed = logits.tensor_split([len(images)])
+        losses = {"current": self.current_loss(current, labels)}
+        return losses | self.replay_losses(replayed, inputs)
+
+    def replay_losses(self, logits: Tensor, inputs: Inputs) -> Losses:
+        weight = self.preset.loss.replay
+        return {"replay": weight * F.cross_entropy(logits, inputs["replay_labels"])}

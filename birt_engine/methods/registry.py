@@ -1,0 +1,119 @@
+"""Finding methods: the files of this package, and the entry points of other packages."""
+
+import pkgutil
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from birt_engine.errors import InputError
+from birt_engine.methods.base import Method
+from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.fields import fields_of
+from birt_engine.settings.section import Section, plain_spelling
+
+ENTRY_POINT_GROUP = "birt_tui.methods"
+Methods = dict[str, type[Method]]
+
+
+class PlugIns(NamedTuple):
+    methods: Methods
+    packages: dict[str, str]  # by method
+    faults: dict[str, str]  # why each of the others cannot be used
+
+
+@cache
+def built_in_methods() -> Methods:
+    """A file's name is its method's. The default comes first."""
+    found = {}
+    for file in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        module = import_module(f"{__package__}.{file.name}")
+        for value in vars(module).values():
+            if _is_method(value) and value.__module__ == module.__name__:
+                found[file.name] = value
+    default = CommonSettings.model_fields["method"].default
+    return {default: found[default]} | found
+
+
+def _is_method(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Method) and value is not Method
+
+
+@cache
+def plug_ins() -> PlugIns:
+    from importlib.metadata import entry_points  # slow, and built-in methods' runs never need it
+
+    found = PlugIns({}, {}, {})
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
+        package = point.dist.name if point.dist else point.module
+        try:
+            _check(point.name, method := point.load(), built_in_methods() | found.methods)
+        except (Exception, SystemExit) as error:  # importing a package can raise anything
+            found.faults[point.name] = (
+                f"The plug-in {point.name} of the package {package} is broken. "
+                f"{type(error).__name__}: {error}"
+            )
+        else:
+            found.methods[point.name], found.packages[point.name] = method, package
+    return found
+
+
+def _check(name: str, method: type[Method], others: Methods) -> None:
+    if not _is_method(method):
+        raise TypeError("it must be a subclass of birt_engine.methods.Method")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ValueError("its name takes lower-case letters, digits and underscores")
+    tables = tables_of(others)
+    taken = [*others, *tables, *CommonSettings.model_fields, *dir(CommonSettings)]
+    if plain_spelling(name) in map(plain_spelling, taken):
+        raise ValueError(f"the name {name} is taken")
+    for key, table in tables_of({name: method}).items():
+        if not issubclass(table, Section) or (key != name and tables.get(key) is not table):
+            raise TypeError("its settings must be a nested class Settings(Section)")
+        table()
+        for field in fields_of(table):
+            try:
+                _ = field.allowed
+            except KeyError:
+                raise TypeError(f"the editor has no control for its setting {field.key}") from None
+
+
+def all_methods() -> Methods:
+    return built_in_methods() | plug_ins().methods
+
+
+def tables_of(methods: Mapping[str, type[Method]]) -> dict[str, type[Section]]:
+    """The preset's tables that these methods declare."""
+    tables: dict[str, type[Section]] = {}
+    for name, method in methods.items():
+        own = getattr(method, "Settings", None)
+        tables |= {**method.tables, name: own} if own else method.tables
+    return tables
+
+
+def find_method(spelling: str) -> str | None:
+    """A method's name, however it is spelt."""
+    if spelling in built_in_methods():
+        return spelling
+    return {plain_spelling(name): name for name in all_methods()}.get(plain_spelling(spelling))
+
+
+def method_named(name: str) -> type[Method]:
+    if method := built_in_methods().get(name) or plug_ins().methods.get(name):
+        return method
+    remedy = "Install the package that adds it. `birt-tui methods` lists those that are there."
+    raise InputError(f"No method {name}", plug_ins().faults.get(name, remedy))
+
+
+def list_methods() -> list[dict[str, str | None]]:
+    """The `name` and `description` of each method, and the `package` of a plug-in."""
+    return [
+        {
+            "name": name,
+            "description": method.description(),
+            "package": plug_ins().packages.get(name),
+        }
+        for name, method in all_methods().items()
+    ]

@@ -1,1 +1,0 @@
-"""The vision transformer, split into the encoder g and the classifier f."""

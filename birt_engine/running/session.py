@@ -1,0 +1,227 @@
+"""One process's turn at a run: it loads the data and the checkpoint, saves, pauses and stops."""
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from birt_engine.backbones.building import build_backbone
+from birt_engine.control import Control
+from birt_engine.data.pictures import thumbnail_strip
+from birt_engine.data.stream import TaskStream, load_stream
+from birt_engine.errors import InputError, PresetError
+from birt_engine.files import replacing
+from birt_engine.learner import Learner
+from birt_engine.methods.registry import method_named
+from birt_engine.plan import Plan, check_fit, plan_run
+from birt_engine.running.checkpoints import (
+    Checkpoint,
+    discard_newer,
+    load_checkpoint,
+    save_checkpoint,
+)
+from birt_engine.running.keepsakes import keep
+from birt_engine.runs import events as ev
+from birt_engine.runs.recorder import Recorder
+from birt_engine.training.hardware import Hardware
+from birt_engine.training.step_log import DivergedError
+from birt_engine.training.trainer import Trainer
+
+CHECKPOINT_SHARE = 0.02  # the most of a run's time that timed checkpoints take
+_LOADING_REPORT_SECONDS = 0.25
+_PAUSE_POLL_SECONDS = 0.05
+
+Ending = tuple[ev.Status, str | None]  # with its cause
+
+
+class _StopRequestedError(Exception):
+    """Unwinds the trainer, once its state is saved."""
+
+
+class Session:
+    def __init__(self, recorder: Recorder, control: Control) -> None:
+        self.run, self.recorder, self.control = recorder.run, recorder, control
+        self.emit = recorder.emit
+        self._trainer: Trainer | None = None
+        self._fingerprint = ""
+        self._checkpoint_due = self._loading_report_due = 0.0
+        self._warnings: deque[str] = deque()
+
+    def train(self, device: str | None, log_length: int) -> Ending:
+        """`log_length` is the event log's, as the last process left it."""
+        try:
+            with self._logging_warnings(), _restoring_threads():
+                trainer = self._prepare(device, log_length)
+                trainer.run()
+                self.emit(keep(self.run, trainer))
+        except _StopRequestedError:
+            return "stopped", self.control.stop_cause
+        except DivergedError as error:
+            return "diverged", str(error)
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            remedy = "Free some and resume, or start again with a lower training.batch_size."
+            return "failed", f"Out of memory. {remedy} {error}"
+        return "finished", None
+
+    def _prepare(self, device: str | None, log_length: int) -> Trainer:
+        preset, starts = self.run.preset, self.recorder.history.starts
+        method_named(preset.method)  # its plug-in may be gone
+        self._report_loading("Loading the data", 0, 0)
+        log = self.run.events_path.read_bytes()[:log_length]
+        path, checkpoint = load_checkpoint(self.run.checkpoints_path, log) or (None, None)
+        hardware = Hardware.choose(preset.runtime, device)
+        self._refuse_before_loading(hardware)
+        self._stream = stream = load_stream(preset, self._report_loading)
+        self._fingerprint = stream.fingerprint
+        self._refuse_changed_data(checkpoint)
+        classes = len(stream.class_names)
+        train_counts, evaluation_counts = (
+            stream.train.counts(classes),
+            stream.evaluation.counts(classes),
+        )
+        plan = Plan(preset, stream.class_names, train_counts, evaluation_counts, stream.channels)
+        _check_fit(plan, hardware)
+        # The thread count changes the last bits of a sum, so a run keeps its own.
+        if threads := starts[0].threads if starts else preset.runtime.threads:
+            torch.set_num_threads(threads)
+        backbone = build_backbone(preset, stream.channels, classes).to(hardware.device)
+        backbone.adapt(stream.train.pixels.__getitem__, stream.tasks[0].train)
+        trainer = Trainer(preset, Learner(preset, backbone), stream, hardware, self)
+        if path and checkpoint:
+            _restore(trainer, checkpoint)
+            discard_newer(path)
+        self.recorder.replay(self.recorder.rewind(checkpoint["log_length"] if checkpoint else 0))
+        self.emit(hardware.describe())
+        if not checkpoint:
+            self._describe(stream, plan)
+        self._trainer = trainer
+        self._checkpoint_due = time.monotonic() + preset.runtime.checkpoint_seconds
+        return trainer
+
+    def _refuse_before_loading(self, hardware: Hardware) -> None:
+        """Nobody should wait for a download or for decoding to learn that the preset is wrong."""
+        try:
+            plan = plan_run(self.run.preset)
+        except PresetError:
+            raise
+        except InputError:
+            return  # loading reports the folders' faults, together with the unreadable images
+        _check_fit(plan, hardware)
+
+    def _refuse_changed_data(self, checkpoint: Checkpoint | None) -> None:
+        prepared, data = self.recorder.history.prepared, self.run.preset.data
+        began_with = prepared.data_fingerprint if prepared else self._fingerprint
+        if self._fingerprint != (checkpoint["data_fingerprint"] if checkpoint else began_with):
+            raise InputError(
+                f"The data of run {self.run.id} has changed",
+                f"The images in {data.path or data.dataset} are not those that it began with. "
+                "Restore them, or start a new run.",
+            )
+
+    def _describe(self, stream: TaskStream, plan: Plan) -> None:
+        self.emit(
+            ev.Prepared(
+                tasks=stream.task_names,
+                train_counts=plan.train_counts,
+                evaluation_counts=plan.evaluation_counts,
+                evaluated_on=self.run.preset.evaluated_on,
+                data_fingerprint=stream.fingerprint,
+                channels=stream.channels,
+                parameters=plan.parameters,
+                total_images=plan.total_images,
+                task_names=[task.name for task in stream.tasks if task.name],
+            )
+        )
+        for note in stream.notes:
+            self.emit(ev.Noted(text=note))
+        for warning in stream.warnings:
+            self.emit(ev.Noted(level="warning", text=warning, about_results=True))
+
+    def _report_loading(self, activity: str, done: int, total: int) -> None:
+        self.poll()
+        shown = self.recorder.history.loading
+        if shown and (shown.activity, shown.done) == (activity, done):
+            return  # a long wait must not fill the log
+        if done in (0, total) or time.monotonic() >= self._loading_report_due:
+            self._loading_report_due = time.monotonic() + _LOADING_REPORT_SECONDS
+            self.emit(ev.Loading(activity=activity, done=done, total=total))
+
+    def poll(self) -> None:
+        if self.control.pause_requested and self._trainer:
+            self._pause()
+        if self.control.stop_cause:
+            self._save()
+            raise _StopRequestedError
+        while self._warnings and self._trainer:
+            self.emit(ev.Noted(level="warning", text=self._warnings.popleft()))
+        if time.monotonic() >= self._checkpoint_due:
+            self._save()
+
+    def _pause(self) -> None:
+        self._save()  # a pause may last until the machine is switched off
+        self.emit(ev.StatusChanged(status="paused"))
+        while self.control.pause_requested and not self.control.stop_cause:
+            time.sleep(_PAUSE_POLL_SECONDS)
+        self.emit(ev.StatusChanged(status="running"))
+
+    def task_ended(self) -> None:
+        self._save()
+
+    def show_exemplars(self, label: int, rows: list[int]) -> None:
+        if self.run.preset.keeps_thumbnails:
+            pixels = self._stream.train.pixels[torch.tensor(rows)]
+            with replacing(self.run.thumbnails_path(label)) as file:
+                thumbnail_strip(pixels.numpy()).save(file, "PNG")
+
+    def _save(self) -> None:
+        if self._trainer is None:
+            return
+        self._trainer.settle()
+        began = time.monotonic()
+        self.recorder.log.sync()
+        checkpoint = Checkpoint(
+            log_length=self.recorder.log.length,
+            data_fingerprint=self._fingerprint,
+            trainer=self._trainer.state_dict(),
+        )
+        save_checkpoint(self.run.checkpoints_path, checkpoint)
+        ended, seconds = time.monotonic(), self.run.preset.runtime.checkpoint_seconds
+        # A slow disk gets fewer checkpoints, unless the preset asks for one at every step.
+        wait = max(seconds, (ended - began) / CHECKPOINT_SHARE) if seconds else 0
+        self._checkpoint_due = ended + wait
+
+    @contextmanager
+    def _logging_warnings(self) -> Iterator[None]:
+        """Warnings go to the run's log: the engine prints nothing."""
+
+        def keep(message: Warning | str, category: type[Warning], *_: object) -> None:
+            self._warnings.append(f"{category.__name__}: {message}")
+
+        with warnings.catch_warnings():
+            warnings.showwarning = keep  # type: ignore[assignment]
+            yield
+
+
+@contextmanager
+def _restoring_threads() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _check_fit(plan: Plan, hardware: Hardware) -> None:
+    check_fit(plan, hardware.capacity_bytes, f"{hardware.device.type} device")
+
+
+def _restore(trainer: Trainer, checkpoint: Checkpoint) -> None:
+    try:
+        trainer.load_state_dict(checkpoint["trainer"])
+    except torch.OutOfMemoryError:
+        raise
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError("The checkpoint does not fit the run's preset", str(error)) from error

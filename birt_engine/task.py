@@ -1,0 +1,20 @@
+"""A task: any set of a stream's rows."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Task:
+    """Classes are numbered in the order in which they are first met. Tasks may share them."""
+
+    train: Tensor  # row numbers, on the host
+    evaluation: Tensor
+    classes: list[int]
+    known: int  # how many classes the tasks before it had
+    name: str | None = None  # of its domain
+
+    @property
+    def seen(self) -> int:
+        return max(self.known, max(self.classes) + 1)

@@ -1,0 +1,86 @@
+"""Passes over un-augmented images in evaluation mode: for herding, and for evaluation."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
+from birt_engine.data.images import Images
+from birt_engine.memory.herding import herd
+from birt_engine.runs.events import Evaluated
+from birt_engine.task import Task
+
+Poll = Callable[[], None]  # called between chunks; it may raise, to stop the run
+_CUDA_CHUNK_ROWS = 512
+
+
+def encoded(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Iterator[Tensor]:
+    """g's outputs, a chunk at a time."""
+    device = backbone.device
+    for chunk in rows.split(_CUDA_CHUNK_ROWS if device.type == "cuda" else CHUNK_ROWS):
+        poll()
+        yield backbone.encode(backbone.prepare(images.pixels[chunk].to(device)))
+
+
+@torch.no_grad()
+def rank_exemplars(
+    backbone: Backbone, images: Images, rows: Tensor, count: int, poll: Poll
+) -> Tensor:
+    """The first `count` of one class's rows, in herding order."""
+    chunks = encoded(backbone, images, rows, poll)
+    if backbone.preset.memory.herding == "features":
+        features = [F.normalize(backbone.classifier.features(tokens).float()) for tokens in chunks]
+    else:
+        features = [tokens.flatten(1).float() for tokens in chunks]
+    with torch.autocast(backbone.device.type, enabled=False):
+        return rows[herd(torch.cat(features), count).cpu()]
+
+
+@torch.no_grad()
+def evaluate(
+    backbone: Backbone,
+    models: Mapping[str, Classifier],
+    images: Images,
+    tasks: Sequence[Task],
+    finetuned: bool,
+    poll: Poll,
+) -> list[Evaluated]:
+    """Evaluate on `tasks`, those seen so far. The models share one pass through g."""
+    rows, seen = torch.cat([task.evaluation for task in tasks]), tasks[-1].seen
+    logits: dict[str, list[Tensor]] = {name: [] for name in models}
+    for tokens in encoded(backbone, images, rows, poll):
+        for name, model in models.items():
+            logits[name].append(model(tokens)[:, :seen])
+    return [
+        count_outcomes(torch.cat(chunks).cpu(), images.labels[rows], tasks, name, finetuned)
+        for name, chunks in logits.items()
+    ]
+
+
+def count_outcomes(
+    logits: Tensor, labels: Tensor, tasks: Sequence[Task], model: str, finetuned: bool
+) -> Evaluated:
+    """The rows are the tasks' evaluation rows, task by task."""
+    count, classes = len(tasks), logits.shape[1]
+    holds = torch.zeros(count, classes, dtype=torch.bool)
+    for index, task in enumerate(tasks):
+        holds[index, task.classes] = True
+    sizes = torch.tensor([len(task.evaluation) for task in tasks])
+    own_task, predicted = torch.arange(count).repeat_interleave(sizes), logits.argmax(dim=1)
+    within_task = logits.masked_fill(~holds[own_task], -torch.inf).argmax(dim=1)
+    # A class that tasks share counts for the image's own task, or else for the first that has it.
+    predicted_task = own_task.where(holds[own_task, predicted], holds.byte().argmax(0)[predicted])
+    pairs = own_task * count + predicted_task
+    return Evaluated(
+        task=count - 1,
+        model=model,
+        finetuned=finetuned,
+        correct=own_task[predicted == labels].bincount(minlength=count).tolist(),
+        correct_within_task=own_task[within_task == labels].bincount(minlength=count).tolist(),
+        confusion=pairs.bincount(minlength=count**2).view(count, count).tolist(),
+        class_correct=labels[predicted == labels].bincount(minlength=classes).tolist(),
+        class_images=labels.bincount(minlength=classes).tolist(),
+    )

@@ -1,0 +1,42 @@
+"""The columns of a table of runs, for `runs list` and for the app's history."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from birt_engine.runs.caveats import marked_percent
+from birt_engine.runs.summary import RunSummary
+from birt_engine.text import format_duration, format_percent, printable
+
+
+class RunColumn(NamedTuple):
+    value: Callable[[RunSummary], Any]  # to sort by
+    spell: Callable[[RunSummary], str] | None = None
+    is_number: bool = False
+
+    def text(self, summary: RunSummary) -> str:
+        return printable(self.spell(summary) if self.spell else str(self.value(summary)))
+
+
+def _last_accuracy(summary: RunSummary) -> str:
+    if summary.last_accuracy is None:
+        return f"({summary.progress:.0%} done)"
+    return marked_percent(summary.last_accuracy, summary.preset)
+
+
+def _percent(value: Callable[[RunSummary], float | None]) -> RunColumn:
+    return RunColumn(value, lambda summary: format_percent(value(summary)), is_number=True)
+
+
+RUN_COLUMNS = {
+    "Id": RunColumn(lambda s: s.id),
+    "Name": RunColumn(lambda s: s.name.casefold(), lambda s: s.name),
+    "Method": RunColumn(lambda s: s.preset.method),
+    "Data": RunColumn(lambda s: s.preset.data.dataset),
+    "Seed": RunColumn(lambda s: s.preset.seed, is_number=True),
+    "Status": RunColumn(lambda s: s.status),
+    "Made": RunColumn(lambda s: s.created, lambda s: f"{s.created.astimezone():%Y-%m-%d %H:%M}"),
+    "Time": RunColumn(lambda s: s.seconds, lambda s: format_duration(s.seconds), is_number=True),
+    "Last": RunColumn(lambda s: s.last_accuracy, _last_accuracy, is_number=True),
+    "Average": _percent(lambda s: s.average_accuracy),
+    "Forgot": _percent(lambda s: s.forgetting),
+}
