@@ -60,6 +60,7 @@ class RunScreen(RunActionsScreen):
         super().__init__()
         self.view: RunView | None = None
         self.panel: Panel | None = None
+        self._tab = "overview"
         self._run: Run | None = None
         self._follower: RunFollower | None = None
         self._is_panel_behind = False
@@ -101,6 +102,8 @@ class RunScreen(RunActionsScreen):
 
     @work(exclusive=True, group="open")
     async def _open(self, run: Run | None) -> None:
+        self.panel = None
+        await self.query_one("#panels").remove_children()  # with all they chose and drew
         if run is None:
             return
         follower = RunFollower(run)
@@ -112,7 +115,7 @@ class RunScreen(RunActionsScreen):
         self._say(None)
         self._follower = follower
         self._update(follower, has_news=True)
-        self.call_later(self.action_panel, self.panel.id if self.panel else "overview")
+        self.call_later(self.action_panel, self._tab)
 
     def _update(self, follower: RunFollower, has_news: bool) -> None:
         run, history, queue = follower.run, follower.history, self.app.queue
@@ -139,23 +142,23 @@ class RunScreen(RunActionsScreen):
 
     def _mark_tabs(self) -> None:
         warnings = count_warnings(self.view) if self.view else 0
-        active = (self.panel and self.panel.id) or "overview"
-        self.query_one(TabBar).set(active, {"log": f" !{warnings}" * bool(warnings)})
+        self.query_one(TabBar).set(self._tab, {"log": f" !{warnings}" * bool(warnings)})
 
     async def action_panel(self, name: str) -> None:
         """Panels are made when first seen, and only the one in view is kept up to date."""
         if self.view is None:
             return
-        container = self.query_one("#panels")
+        self._tab, container = name, self.query_one("#panels")
         with self.app.batch_update():
             if not container.query(f"#{name}"):
                 panel = _PANELS[name](id=name)
                 panel.view = self.view
                 await container.mount(panel)
+            if self.view is None:  # another run was opened meanwhile
+                return
             self.panel = container.get_child_by_id(name, Panel)
             for child in container.children:
                 child.display = child is self.panel
             self._mark_tabs()
-            if self.view:
-                self.panel.show(self.view)
-                self.panel.take_focus()
+            self.panel.show(self.view)
+            self.panel.take_focus()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from textual import events, on
 from textual.geometry import Size
 from textual.timer import Timer
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
@@ -79,13 +80,16 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
         self._next_draw = 0.0
         self._theme = ""
         self._drawn_size = Size()
+        self._was_hidden = False
         self._pending: Timer | None = None
 
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, _LABEL_WIDTH
 
-    def on_resize(self) -> None:
-        if self.size != self._drawn_size:
+    @on(events.Show)
+    @on(events.Resize)
+    def _catch_up(self) -> None:
+        if self._was_hidden or self.size != self._drawn_size:
             self._draw()
 
     def notify_style_update(self) -> None:
@@ -107,7 +111,8 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
             self._pending.stop()
             self._pending = None
         columns = self.size.width - _LABEL_WIDTH - 2
-        if columns < 4 or self.size.height < 4:
+        self._was_hidden = columns < 4 or self.size.height < 4
+        if self._was_hidden:
             return
         self._next_draw = time.monotonic() + max(1.0, self.size.area / _CELLS_PER_SECOND)
         figure = self._source(columns)

@@ -35,6 +35,12 @@ class User:
     async def sees(self, *phrases):
         await self.until(lambda: all(map(self.screen_text.__contains__, phrases)))
 
+    async def settles(self):
+        """Until nothing is being read or drawn."""
+        await self.pilot.pause()
+        await self.until(lambda: not any(w.is_running for w in self.app.workers))
+        await self.pilot.pause()
+
     async def press(self, keys, *then_sees):
         await self.pilot.press(*keys.split())
         await self.sees(*then_sees)

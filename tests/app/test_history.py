@@ -104,3 +104,24 @@ async def test_awkward_names_stay_text_and_own_images_have_no_thumbnails(tmp_pat
         await user.press("e", "[/ [bold]x \\x1b[31m · from a run", *spelled)
         assert "\x1b" not in user.screen_text
         assert user.app.draft.changes == {}
+
+
+async def test_no_panel_keeps_anything_of_the_run_before():
+    one, five = trained_run({"data.tasks": 1}), trained_run({"data.tasks": 5})
+
+    async def panels(user):
+        await user.sees("task 5/5")
+        screens = []
+        for key in "123456":
+            await user.press(key)
+            await user.settles()
+            screens.append(user.screen_text)
+        return screens
+
+    async with using(watch=five) as user:
+        when_opened_first = await panels(user)
+    async with using(watch=one) as user:
+        await user.sees("task 1/1")
+        await user.press("2 t l 3 end 5 f m 4 right")
+        user.app.show_run(five)
+        assert await panels(user) == when_opened_first
