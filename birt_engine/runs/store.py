@@ -8,7 +8,7 @@ from typing import NamedTuple
 from birt_engine.errors import InputError
 from birt_engine.paths import runs_folder
 from birt_engine.runs.folder import RECORD_FILE, Run
-from birt_engine.runs.summary import RunSummary
+from birt_engine.runs.summary import RunRecord, RunSummary
 
 
 class Listing(NamedTuple):
@@ -46,8 +46,13 @@ def list_runs() -> list[RunSummary]:
     return [summary for _, summary in scan_runs().runs]
 
 
+def list_records() -> list[RunRecord]:
+    """Quicker than their summaries, and in no order."""
+    return [run.record for run in _readable_runs()]
+
+
 def open_run(reference: str | Path) -> Run:
-    """Find a run by its id, a unique prefix of that, its folder, or `latest`."""
+    """Find a run by its id, a unique prefix of that, its unique name, its folder, or `latest`."""
     name = str(reference)
     if name == "latest":
         if runs := _readable_runs():
@@ -55,14 +60,25 @@ def open_run(reference: str | Path) -> Run:
         raise InputError("No runs yet", "Start one with `birt-tui run digits`.")
     if name and os.path.isfile(os.path.join(path := os.path.expanduser(name), RECORD_FILE)):
         return Run(Path(os.path.abspath(path)))
-    matches = [folder for folder in _run_folders() if name and folder.name.startswith(name)]
-    matches = [folder for folder in matches if folder.name == name] or matches
-    if name and not matches:  # its folder may have been renamed
-        matches = [run.path for run in _readable_runs() if run.id.startswith(name)]
+    by_id, by_name = folders_meant_by(name)
+    # A name outranks a prefix only where that prefix would be refused.
+    matches = by_name if by_name and len(by_id) > 1 else sorted({*by_id, *by_name})
     if not matches:
-        message = "It is neither a run's id nor its folder. `birt-tui runs list` shows the ids."
+        message = "It is not a run's id, name or folder. `birt-tui runs list` shows the runs."
         raise InputError(f"No run {name}", message)
     if len(matches) > 1:
         ids = ", ".join(sorted(folder.name for folder in matches))
+        if by_name:
+            raise InputError(f"Several runs go by {name}", f"Give the id of one: {ids}.")
         raise InputError(f"Several runs start with {name}", f"Give more of the id: {ids}.")
     return Run(matches[0])
+
+
+def folders_meant_by(words: str) -> tuple[list[Path], list[Path]]:
+    """Those of the runs whose id starts so, and of those that have this name."""
+    by_id = [folder for folder in _run_folders() if words and folder.name.startswith(words)]
+    if not words or words in (folder.name for folder in by_id):
+        return [folder for folder in by_id if folder.name == words], []
+    runs = _readable_runs()
+    by_id = by_id or [run.path for run in runs if run.id.startswith(words)]  # a renamed folder
+    return by_id, [run.path for run in runs if run.record.name == words]

@@ -7,17 +7,33 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from birt_engine import InputError
+from birt_tui.commands import completion
 
 if TYPE_CHECKING:
     from birt_engine import Preset
 
-PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A preset's path or name.")]
+PresetArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="PRESET", help="A preset's path or name.", autocompletion=completion.presets
+    ),
+]
 RunArgument = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix, its folder or `latest`.")
+    str,
+    typer.Argument(
+        metavar="RUN",
+        help="A run's name, its id, a unique prefix of that, its folder or `latest`.",
+        autocompletion=completion.runs,
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a preset key. May be repeated."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a preset key. May be repeated.",
+        autocompletion=completion.settings,
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
