@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from birt_engine.methods._lazy import F, torch
 from birt_engine.settings.common import CommonSettings
 from birt_engine.settings.section import Section
+from birt_engine.settings.training import Training
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -41,6 +42,11 @@ class Traits(BaseModel):
     models: list[str]
     untuned_models: list[str]
     headline_model: str
+    takes_gradients: bool = True
+
+    def epochs(self, training: Training, steps_per_epoch: int) -> int:
+        """Of one task's training."""
+        return training.epochs_for(steps_per_epoch) if self.takes_gradients else 1
 
 
 @dataclass
@@ -53,6 +59,7 @@ class Method:
     """A subclass's docstring describes it, and a nested `Settings` is its table in a preset."""
 
     stores: ClassVar[Stored] = "nothing"  # with representations, g is frozen after task 1
+    takes_gradients: ClassVar[bool] = True  # if not, `losses` sees each image once, as it is
     terms: ClassVar[tuple[str, ...]] = ("current",)
     model_names: ClassVar[tuple[str, ...]] = ("working",)  # the first gives the headline
     untuned_models: ClassVar[tuple[str, ...]] = ()  # those that fine-tuning does not move
@@ -96,6 +103,7 @@ class Method:
             models=list(cls.model_names),
             untuned_models=list(cls.untuned_models),
             headline_model=cls.headline_model(preset),
+            takes_gradients=cls.takes_gradients,
         )
 
     def begin_task(self) -> None:

@@ -1,5 +1,6 @@
 """Learning a task, fine-tuning and evaluating."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,6 +12,12 @@ class Training(Section):
     """The optimisation of each task, which starts with a fresh optimiser."""
 
     epochs: int = Field(20, ge=1, le=100_000, description="Passes over each task's images (E).")
+    min_steps: int = Field(
+        0,
+        ge=0,
+        le=10_000_000,
+        description="A task with few images takes more epochs, until it has had this many steps.",
+    )
     batch_size: int = Field(
         64, ge=1, le=65536, description="Images of the current task in a step (batch_size)."
     )
@@ -30,6 +37,12 @@ class Training(Section):
     warmup: float = Field(
         0.0, ge=0, le=0.9, description="The share of each task's steps in which the rate rises."
     )
+
+    def steps_per_epoch(self, rows: int) -> int:
+        return math.ceil(rows / self.batch_size)
+
+    def epochs_for(self, steps_per_epoch: int) -> int:
+        return max(self.epochs, math.ceil(self.min_steps / max(steps_per_epoch, 1)))
 
 
 class Loss(Section):

@@ -44,11 +44,13 @@ class Fit:
     ) -> None:
         self.task, self.phase = task, phase
         self.settings = settings = preset.training
-        self.steps_per_epoch = math.ceil(len(objective.rows) / settings.batch_size)
+        self.steps_per_epoch = settings.steps_per_epoch(len(objective.rows))
         self.steps_done = 0
         self.terms: list[str] = []
         tuning = phase == "fine-tuning"
-        self.steps = self.steps_per_epoch * (preset.finetune if tuning else settings).epochs
+        epochs = preset.traits.epochs(settings, self.steps_per_epoch)
+        self.steps = self.steps_per_epoch * (preset.finetune.epochs if tuning else epochs)
+        self._descends = tuning or objective.method.takes_gradients
         self._peak_rate = (tuning and preset.finetune.learning_rate) or settings.learning_rate
         self._objective, self._hardware = objective, hardware
         self._generators = Generators(preset.seed, phase, task)
@@ -62,7 +64,10 @@ class Fit:
     def running(self) -> Iterator[None]:
         """Steps are taken inside this."""
         trained = self._objective.trained
-        with self._optimizers.attached(), training_mode(trained, self._dropout_generator):
+        mode = (
+            training_mode(trained, self._dropout_generator) if self._descends else torch.no_grad()
+        )
+        with self._optimizers.attached(), mode:
             try:
                 yield
             finally:
@@ -74,8 +79,11 @@ class Fit:
         draw = self._objective.draw(rows, self._generators)
         if self._has_dropout:
             reseed(self._dropout_generator, self._generators["dropout"])
-        losses = self._run(self._accumulate, draw.inputs | {"share": torch.tensor(share)})
-        if completes_update:
+        if self._descends:
+            losses = self._run(self._accumulate, draw.inputs | {"share": torch.tensor(share)})
+        else:
+            losses = self._losses({k: v.to(self._hardware.device) for k, v in draw.inputs.items()})
+        if completes_update and self._descends:
             factor = rate_factor(self.settings, self.steps_done, self.steps)
             self._optimizers.rate.fill_(self._peak_rate * factor)
             self._run(self._update, {})
@@ -96,11 +104,14 @@ class Fit:
         update_end = min(update_start + self.settings.accumulation * size, len(order))
         return rows, len(rows) / (update_end - update_start), (batch + 1) * size >= update_end
 
-    def _accumulate(self, inputs: Inputs) -> Tensor:
+    def _losses(self, inputs: Inputs) -> Tensor:
         with self._hardware.autocast():
             terms = self._objective.losses(inputs)
         self.terms = list(terms)
-        losses = torch.stack(list(terms.values()))
+        return torch.stack(list(terms.values()))
+
+    def _accumulate(self, inputs: Inputs) -> Tensor:
+        losses = self._losses(inputs)
         self._optimizers.accumulate(losses.sum() * inputs["share"])
         return losses.detach()
 

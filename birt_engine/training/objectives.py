@@ -37,8 +37,10 @@ class _OnImages(Objective):
         return Draw(self.images.draw(rows) | {"views": views})
 
     def batch(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        images = self.method.backbone.view(self.images.drawn(inputs), inputs["views"])
-        return images, inputs["labels"]
+        backbone, images = self.method.backbone, self.images.drawn(inputs)
+        if not self.method.takes_gradients:
+            return backbone.prepare(images), inputs["labels"]
+        return backbone.view(images, inputs["views"]), inputs["labels"]
 
 
 class LearnTask(_OnImages):

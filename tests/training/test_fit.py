@@ -66,6 +66,12 @@ def test_each_epoch_takes_every_image_once_in_a_new_order():
     assert not torch.equal(first, second)
 
 
+@pytest.mark.parametrize(("min_steps", "epochs"), [(6, 2), (7, 3), (30, 10)])
+def test_a_small_task_takes_whole_epochs_until_it_has_had_its_steps(min_steps, epochs):
+    batches = fitted({"training.min_steps": min_steps})[2]
+    assert torch.cat(batches).bincount().tolist() == [epochs] * 22
+
+
 def test_the_rate_warms_up_and_then_follows_the_cosine():
     factors = [rate_factor(Training(schedule="cosine", warmup=0.2), step, 10) for step in range(10)]
     cosine = [math.cos(math.pi * step / 16) ** 2 for step in range(8)]
