@@ -1,27 +1,22 @@
 """What a preset implies, worked out without torch and without reading an image."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from itertools import accumulate
 from typing import NamedTuple
 
-import psutil
-
 from birt_engine.backbones.sizes import attended_tokens, count_parameters, representation_shape
-from birt_engine.data.layout import class_faults, holds_class_folders, scan_layout, unusable_images
-from birt_engine.errors import InputError, PresetError
+from birt_engine.data.curriculum import Census
+from birt_engine.data.outline import checked_curriculum, survey_for_training
+from birt_engine.data.progress import Progress, unwatched
+from birt_engine.data.room import memory_limit, stays_mapped
+from birt_engine.errors import InputError
 from birt_engine.methods.registry import method_named
-from birt_engine.preset.conflicts import class_conflicts
-from birt_engine.preset.known_data import KNOWN_DATA, KnownData
+from birt_engine.preset.known_data import KNOWN_DATA
 from birt_engine.preset.schema import Preset
-from birt_engine.preset.tasks import (
-    class_order,
-    equal_shares,
-    split_class,
-    task_ranges,
-    task_sizes,
-)
+from birt_engine.preset.tasks import equal_shares, task_ranges, task_sizes
 from birt_engine.text import format_bytes
 
 FLOAT_BYTES = 4
@@ -51,27 +46,47 @@ class Plan:
     train_counts: list[int]
     evaluation_counts: list[int]
     channels: int
+    # Each task's training images by class number. Unset, `data.tasks` cuts the classes.
+    task_counts: list[dict[int, int]] | None = None
+    domains: list[str] = field(default_factory=list)  # each task's, if tasks are domains
+    warnings: list[str] = field(default_factory=list)  # those that need no image opened
 
     @cached_property
+    def _task_counts(self) -> list[dict[int, int]]:
+        if self.task_counts:
+            return self.task_counts
+        spans = task_ranges(task_sizes(self.preset.data.tasks, len(self.class_names)))
+        return [{label: self.train_counts[label] for label in span} for span in spans]
+
+    @cached_property
+    def _counts_so_far(self) -> list[list[int]]:
+        """After each task, the training images that each class has had."""
+        totals = accumulate(map(Counter[int], self._task_counts))
+        return [list(total.values()) for total in totals]
+
+    @property
     def tasks(self) -> list[range]:
-        return task_ranges(task_sizes(self.preset.data.tasks, len(self.class_names)))
+        """From each task's lowest class number to its highest."""
+        return [range(min(counts), max(counts) + 1) for counts in self._task_counts]
 
     @property
     def task_names(self) -> list[list[str]]:
-        return [self.class_names[task.start : task.stop] for task in self.tasks]
+        return [[self.class_names[label] for label in sorted(each)] for each in self._task_counts]
 
     @property
     def parameters(self) -> int:
         """Of g and f_w."""
         return count_parameters(self.preset, self.channels, len(self.class_names))
 
-    def _task_images(self, task: range) -> int:
-        return sum(self.train_counts[task.start : task.stop])
+    @property
+    def _task_images(self) -> list[int]:
+        return [sum(counts.values()) for counts in self._task_counts]
 
-    def _balanced_images(self, task: range) -> int:
+    @property
+    def _balanced_images(self) -> list[int]:
         finetune = self.preset.finetune
         budget = self.preset.memory.size if finetune.source == "memory" else finetune.images
-        return sum(equal_shares(budget, self.train_counts[: task.stop]))
+        return [sum(equal_shares(budget, counts)) for counts in self._counts_so_far]
 
     def _steps(self, images: int, epochs: int) -> int:
         return epochs * math.ceil(images / self.preset.training.batch_size)
@@ -84,16 +99,16 @@ class Plan:
     def training_steps(self) -> list[int]:
         """By task."""
         epochs = self.preset.training.epochs
-        return [self._steps(self._task_images(task), epochs) for task in self.tasks]
+        return [self._steps(images, epochs) for images in self._task_images]
 
     @property
     def finetune_steps(self) -> list[int]:
         """By task."""
-        return [self._steps(self._balanced_images(t), self._finetune_epochs) for t in self.tasks]
+        return [self._steps(images, self._finetune_epochs) for images in self._balanced_images]
 
     @property
     def total_images(self) -> int:
-        tuning = self._finetune_epochs * sum(map(self._balanced_images, self.tasks))
+        tuning = self._finetune_epochs * sum(self._balanced_images)
         return self.preset.training.epochs * sum(self.train_counts) + tuning
 
     @property
@@ -112,8 +127,8 @@ class Plan:
                 "representations": FLOAT_BYTES * math.prod(representation_shape(self.preset)),
             }[method.stores]
         )
-        size, counts = self.preset.memory.size, self.train_counts
-        return exemplar_bytes * max(sum(equal_shares(size, counts[: t.stop])) for t in self.tasks)
+        size = self.preset.memory.size
+        return exemplar_bytes * max(sum(equal_shares(size, each)) for each in self._counts_so_far)
 
     @property
     def gates(self) -> dict[str, GatePlan]:
@@ -124,55 +139,44 @@ class Plan:
     def device_bytes(self) -> dict[str, int]:
         """A low estimate of what a run holds at once, by the keys that would shrink each part."""
         model = self.preset.model
-        rows = min(self.preset.training.batch_size, max(map(self._task_images, self.tasks)))
+        rows = min(self.preset.training.batch_size, max(self._task_images))
         if self.preset.has_memory and len(self.tasks) > 1:
             rows += self.preset.replay_batch_size
         activations = (
             rows * attended_tokens(self.preset) * model.blocks * (4 * model.width + model.mlp_width)
         )
-        images = sum(self.train_counts) + sum(self.evaluation_counts)
+        images = self.image_bytes * (sum(self.train_counts) + sum(self.evaluation_counts))
+        is_mapped = self.preset.data.dataset == "folder" and stays_mapped(images)
         return {
             # The weights, their gradients and Adam's two moments.
             "the model (model.width, model.blocks)": 4 * FLOAT_BYTES * self.parameters,
             "a step (training.batch_size, model.patch_size)": FLOAT_BYTES * activations,
             # While it is rebuilt, the old rows and the new exist together.
             "the memory (memory.size)": 2 * self.memory_bytes,
-            "the images (data.image_size)": images * self.image_bytes,
+            "the images (data.image_size)": 0 if is_mapped else images,
         }
 
 
-def plan_run(preset: Preset) -> Plan:
-    """Class folders are listed, which takes a moment when they hold many files."""
-    known = _survey(preset)
-    if conflicts := list(class_conflicts(preset, known.class_names)):
-        raise PresetError(preset.name, [conflict.problem for conflict in conflicts])
-    order, tests = class_order(preset.data, known.class_names), known.test_counts
-    splits = [
-        split_class(preset.data, known.train_counts[label], tests[label] if tests else None)
-        for label in order
-    ]
+def plan_run(preset: Preset, progress: Progress = unwatched) -> Plan:
+    """`data.path` is surveyed, which takes a moment when it holds many files."""
+    if survey := survey_for_training(preset.data, progress):
+        survey.refuse()
+        census, channels = Census.of_survey(survey), 3
+    else:
+        known = KNOWN_DATA[preset.data.dataset]
+        channels = known.channels
+        census = Census.of_counts(known.class_names, known.train_counts, known.test_counts)
+    curriculum = checked_curriculum(census, preset)
     return Plan(
         preset,
-        class_names=[known.class_names[label] for label in order],
-        train_counts=[split.train for split in splits],
-        evaluation_counts=[split.evaluation for split in splits],
-        channels=known.channels,
+        curriculum.class_names,
+        curriculum.train_counts,
+        curriculum.evaluation_counts,
+        channels,
+        curriculum.task_counts,
+        curriculum.domains,
+        (survey.cautions if survey else []) + curriculum.warnings,
     )
-
-
-def _survey(preset: Preset) -> KnownData:
-    data = preset.data
-    root = Path(data.path) if data.path else None
-    if root is None or (
-        data.dataset != "folder" and root.is_dir() and not holds_class_folders(root)
-    ):
-        return KNOWN_DATA[data.dataset]
-    layout = scan_layout(root)
-    if faults := class_faults(layout):
-        raise unusable_images(root, faults)
-    names = list(layout.train)
-    tests = [len(layout.test[name]) for name in names] if layout.test else None
-    return KnownData(names, [len(layout.train[name]) for name in names], tests, channels=3)
 
 
 def check_fit(plan: Plan, capacity_bytes: int, device: str) -> None:
@@ -187,5 +191,5 @@ def check_fit(plan: Plan, capacity_bytes: int, device: str) -> None:
 
 
 def check_fit_on_host(plan: Plan) -> None:
-    """Before a device is chosen, this machine's memory stands in for it."""
-    check_fit(plan, psutil.virtual_memory().total, "host")
+    """Before a device is chosen, the memory that this process may use stands in for it."""
+    check_fit(plan, memory_limit(), "host")

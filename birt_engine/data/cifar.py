@@ -10,7 +10,8 @@ from torchvision.datasets.utils import check_integrity, extract_archive
 
 from birt_engine.data.download import download
 from birt_engine.data.pictures import resize_all
-from birt_engine.data.source import LabelledImages, Progress, Source, taking_turns
+from birt_engine.data.progress import Progress, taking_turns
+from birt_engine.data.source import LabelledImages, Source
 from birt_engine.errors import InputError
 from birt_engine.paths import cache_folder
 from birt_engine.preset.known_data import KNOWN_DATA
@@ -31,6 +32,8 @@ def load_cifar(name: str, path: Path | None, side: int, progress: Progress) -> S
     else:
         lists = (official.train_list, official.test_list)
         images = [_read_unofficial(folder, files, len(class_names)) for files in lists]
+    if any(len(np.unique(split.labels)) < len(class_names) for split in images):
+        raise InputError(f"Too few images in {folder}", "Each class needs some in both splits.")
     train, test = (LabelledImages(resize_all(i.pixels, side), i.labels) for i in images)
     return Source(class_names, train, test)
 

@@ -9,12 +9,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from birt_engine.data.decoded import PixelFile, digest_of
+
+_ROWS_AT_ONCE = 256
+
 
 @dataclass(frozen=True)
 class MappedRows:
     """Some rows of a file that may be larger than memory. Only those asked for are read."""
 
-    array: NDArray[Any]
+    array: NDArray[Any] | PixelFile
     places: NDArray[np.int64]
 
     def __getitem__(self, rows: Tensor) -> Tensor:
@@ -30,9 +34,19 @@ class Images:
     pixels: Tensor | MappedRows  # uint8 (images, channels, side, side), or a frozen g's outputs
     labels: Tensor  # on the host
     files: Sequence[str] | None = None
+    known_digests: Sequence[bytes] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def digests(self) -> Sequence[bytes]:
+        """Of each image's pixels. Those of image files come from the cache, without reading any."""
+        if self.known_digests is not None:
+            return self.known_digests
+        rows = torch.arange(len(self)).split(_ROWS_AT_ONCE)
+        return [
+            digest_of(row.tobytes()) for some in rows for row in self.pixels[some].cpu().numpy()
+        ]
 
     def counts(self, classes: int) -> list[int]:
         return self.labels.bincount(minlength=classes).tolist()
@@ -43,8 +57,9 @@ class Images:
 
     def to(self, device: torch.device) -> Self:
         """Mapped rows stay where they are, and travel by the batch."""
-        is_mapped = isinstance(self.pixels, MappedRows)
-        return self if is_mapped else replace(self, pixels=self.pixels.to(device))  # type: ignore[union-attr]
+        if isinstance(self.pixels, MappedRows):
+            return self
+        return replace(self, pixels=self.pixels.to(device))
 
     def draw(self, rows: Tensor) -> dict[str, Tensor]:
         """What a step needs from the host to have these rows and their labels."""

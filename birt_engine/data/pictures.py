@@ -1,25 +1,54 @@
 """From an image file to the picture that a viewer would show, at a run's size."""
 
+from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
-from birt_engine.data.layout import picture_formats
-from birt_engine.data.source import Pixels, check_room
+from birt_engine.data.formats import picture_formats
+from birt_engine.data.room import check_room
+from birt_engine.data.source import Pixels
 from birt_engine.errors import InputError
+from birt_engine.settings.data import Data
 
 THUMBNAIL_SIDE = 32
+MOST_JPEG_PIXELS = 300_000_000  # past Pillow's limit, as a JPEG is decoded at a fraction
+WHITE_LEVELS = (255, 4095, 65535)
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_MOST_LOST = 0.25  # of the rows of a JPEG that lacks its end
+_NEARLY_WHITE = 240
+_DEFAULTS = Data()
 
 
 class UnreadablePictureError(InputError):
     """One image file that cannot be decoded."""
 
 
-def read_picture(path: str | Path, side: int, channels: int = 3) -> Pixels:
-    """(channels, side, side). A picture that is not square is squeezed, as in the study."""
+class Picture(NamedTuple):
+    pixels: Pixels  # (channels, side, side)
+    was_cut_short: bool
+    peak: int  # the highest value of a grey image of more than 8 bits, and otherwise 0
+
+
+def read_picture(path: str | Path, side: int, channels: int = 3, data: Data = _DEFAULTS) -> Pixels:
+    """(channels, side, side). `data` says how to make it square, and what is white."""
+    return decode(path, side, channels, data).pixels
+
+
+def decode(path: str | Path, side: int, channels: int, data: Data) -> Picture:
     try:
-        return _to_pixels(_as_viewed(path, side).convert("L" if channels == 1 else "RGB"), side)
+        # A large JPEG decodes far faster at a fraction, and loses nothing at these margins.
+        image, was_cut_short = _load(path, side * (4 if data.resize == "squeeze" else 2))
+        image, peak = _in_8_bits(image, data) if image.mode[0] in "IF" else (image, 0)
+        if image.has_transparency_data:
+            image = _on_a_ground(image.convert("RGBA"), data)
+        image = image.convert("L" if channels == 1 else "RGB")
+        if data.resize == "crop":
+            image = ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
+        return Picture(_to_pixels(image, side), was_cut_short, peak)
     except MemoryError:
         raise
     except Exception as error:  # a decoder can raise nearly anything on a damaged file
@@ -27,23 +56,62 @@ def read_picture(path: str | Path, side: int, channels: int = 3) -> Pixels:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, UnidentifiedImageError):
+    if isinstance(error, UnidentifiedImageError | SyntaxError):
         return "it is empty, damaged or not an image"
     return getattr(error, "strerror", None) or str(error)
 
 
-def _as_viewed(path: str | Path, side: int) -> Image.Image:
-    with Image.open(path, formats=sorted(set(picture_formats().values()))) as opened:
-        opened.draft(None, (4 * side, 4 * side))  # a large JPEG decodes far faster at a fraction
-        image = ImageOps.exif_transpose(opened)
-    if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey, not scale it
-        grey = np.nan_to_num(np.asarray(image))
-        white_level = 65535 if image.mode != "F" else 1 if grey.max() <= 1 else max(grey.max(), 255)
-        image = Image.fromarray(((grey / white_level).clip(0, 1) * 255).round().astype(np.uint8))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image
+def _load(path: str | Path, least_side: int) -> tuple[Image.Image, bool]:
+    with open(path, "rb") as file:
+        if file.read(len(_JPEG_START)) != _JPEG_START:
+            formats = sorted(set(picture_formats().values()))
+            return ImageOps.exif_transpose(Image.open(file, formats=formats)), False
+        contents = _JPEG_START + file.read()
+    try:
+        return _load_jpeg(contents, least_side), False
+    except OSError:
+        # As Pillow's LOAD_TRUNCATED_IMAGES does, which would hold for every thread and format.
+        image = _load_jpeg(contents + _JPEG_END, least_side)
+        lost = np.asarray(image.convert("L")) == 128  # the grey that stands for what is missing
+        if max(lost.all(axis=0).mean(), lost.all(axis=1).mean()) > _MOST_LOST:
+            raise
+        return image, True
+
+
+def _load_jpeg(contents: bytes, least_side: int) -> Image.Image:
+    image = JpegImageFile(BytesIO(contents))
+    if image.width * image.height > MOST_JPEG_PIXELS:
+        raise ValueError(f"it has more than {MOST_JPEG_PIXELS:,} pixels")
+    image.draft(None, (least_side, least_side))
+    return ImageOps.exif_transpose(image)
+
+
+def white_level_of(peak: int) -> int:
+    return next((level for level in WHITE_LEVELS if peak <= level), peak)
+
+
+def _in_8_bits(image: Image.Image, data: Data) -> tuple[Image.Image, int]:
+    """Pillow would clip deep grey, not scale it."""
+    grey, peak = np.nan_to_num(np.asarray(image)), 0
+    if image.mode == "F":
+        white_level = 1 if grey.max() <= 1 else max(grey.max(), 255)
+    elif data.reading == 1:
+        white_level = WHITE_LEVELS[-1]
+    else:
+        if grey.min() < 0 and not data.white_level:  # as in CT scans
+            grey = grey.astype(np.int64) - grey.min()
+        white_level = white_level_of(peak := max(int(grey.max()), 0))
+    scaled = (grey / (data.white_level or white_level)).clip(0, 1) * 255
+    return Image.fromarray(scaled.round().astype(np.uint8)), peak
+
+
+def _on_a_ground(image: Image.Image, data: Data) -> Image.Image:
+    """White, unless the picture is a white shape."""
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    is_shape = image.getchannel("A").getbbox() is not None
+    if data.reading > 1 and is_shape and np.asarray(on_white).min() >= _NEARLY_WHITE:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    return on_white
 
 
 def resize_all(pixels: Pixels, side: int) -> Pixels:

@@ -1,13 +1,14 @@
 """Rules that span several fields of a preset, or that need the data's classes."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from birt_engine.errors import Problem
 from birt_engine.methods.registry import method_named
 from birt_engine.preset.known_data import KNOWN_DATA
+from birt_engine.preset.tasks import listed_order, order_faults
 from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.data import Data
 
 
 class Conflict(NamedTuple):
@@ -69,18 +70,39 @@ def _path_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     if data.dataset == "digits" and data.path is not None:
         message = "digits are built in; remove it, or set data.dataset to folder"
         yield _conflict("data.path", "data.dataset", message)
+    if data.scenario == "domains" and data.dataset != "folder":
+        message = f"must be classes, as {data.dataset} has no domains"
+        yield _conflict("data.scenario", "data.dataset", message)
+    if data.reading == 1:
+        for name in (
+            "classes",
+            "labels",
+            "label_column",
+            "train",
+            "test",
+            "validation",
+            "scenario",
+        ):
+            if getattr(data, name) != Data.model_fields[name].default:
+                yield _conflict(f"data.{name}", "data.reading", "needs data.reading=2")
 
 
-def class_conflicts(preset: CommonSettings, class_names: Sequence[str]) -> Iterator[Conflict]:
-    classes, tasks, order = len(class_names), preset.data.tasks, preset.data.class_order
+def task_conflicts(data: Data, class_names: Sequence[str]) -> Iterator[Conflict]:
+    classes, tasks = len(class_names), data.tasks if data.scenario == "classes" else None
     if isinstance(tasks, int) and tasks > classes:
         message = f"must be at most the number of classes ({classes}), not {tasks}"
         yield _conflict("data.tasks", "data.dataset", message)
     if isinstance(tasks, list) and sum(tasks) != classes:
         message = f"must add up to the number of classes ({classes}), not {sum(tasks)}"
         yield _conflict("data.tasks", "data.dataset", message)
-    if isinstance(order, list) and (faults := _order_faults(order, class_names)):
+    order = listed_order(data, class_names)
+    if isinstance(order, list) and (faults := order_faults(order, class_names)):
         yield _conflict("data.class_order", "data.dataset", f"must list each class once; {faults}")
+
+
+def class_conflicts(preset: CommonSettings, class_names: Sequence[str]) -> Iterator[Conflict]:
+    yield from task_conflicts(preset.data, class_names)
+    classes = len(class_names)
     too_few = f"must be at least the number of classes ({classes}), one for each"
     if method_named(preset.method).stores == "nothing":
         return
@@ -89,15 +111,3 @@ def class_conflicts(preset: CommonSettings, class_names: Sequence[str]) -> Itera
     finetune = preset.finetune
     if finetune.epochs and finetune.source == "dataset" and finetune.images < classes:
         yield _conflict("finetune.images", "data.dataset", too_few)
-
-
-def _order_faults(order: Sequence[int | str], class_names: Sequence[str]) -> str:
-    by_name = any(isinstance(entry, str) for entry in order)
-    expected: Sequence[int | str] = class_names if by_name else range(len(class_names))
-    listed = Counter(order)
-    faults = {
-        "repeated": [entry for entry, times in listed.items() if times > 1],
-        "unknown": [entry for entry in listed if entry not in expected],
-        "missing": [entry for entry in expected if entry not in listed],
-    }
-    return "; ".join(f"{fault}: {entries}" for fault, entries in faults.items() if entries)

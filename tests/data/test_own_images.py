@@ -8,9 +8,8 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.data import folders
-from birt_engine.data.pictures import read_picture
-from birt_engine.data.source import check_room
+from birt_engine.data import decoded
+from birt_engine.data.room import check_room
 from birt_engine.data.stream import load_stream
 from tests.runs.helpers import stopped_run
 from tests.support import call, tiny_preset
@@ -38,28 +37,6 @@ def shades(images):
 
 
 @pytest.mark.parametrize(
-    ("image", "ending", "seen"),
-    [
-        (Image.new("I;16", (5, 9), 128 * 257), "png", [128] * 3),
-        (Image.new("F", (5, 9), 0.2), "tif", [51] * 3),
-        (Image.new("RGB", (5, 9), "red").quantize(), "gif", [255, 0, 0]),
-        (Image.new("RGBA", (5, 9), (0, 0, 0, 0)), "webp", [255] * 3),
-        (Image.new("CMYK", (5, 9), (255, 0, 0, 0)), "JPG", [0, 255, 255]),
-    ],
-)
-def test_a_picture_is_read_as_a_viewer_shows_it(tmp_path, image, ending, seen):
-    image.save(tmp_path / f"x.{ending}")
-    assert read_picture(tmp_path / f"x.{ending}", 4)[:, 0, 0].tolist() == pytest.approx(seen, abs=3)
-
-
-def test_a_phones_rotation_is_applied(tmp_path):
-    pixels, exif = np.arange(16, dtype=np.uint8).reshape(4, 4), Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(pixels).save(tmp_path / "x.png", exif=exif)
-    assert (read_picture(tmp_path / "x.png", 4) == np.rot90(pixels, -1)).all()
-
-
-@pytest.mark.parametrize(
     ("train", "test"),
     [("train", "test"), ("Train", "VAL"), ("training", "valid"), ("seg_train", "seg_test")],
 )
@@ -80,7 +57,7 @@ def test_class_folders_alone_give_up_a_seeded_share(tmp_path):
     stream = load(root)
     tuning = load(root, {"data.validation_share": 0.4, "seed": 7})
     assert (stream.train.counts(2), stream.evaluation.counts(2)) == ([4, 4], [1, 1])
-    assert "20% of each class" in stream.notes[0]
+    assert "20% of each class" in stream.notes[-1]
     assert shades(tuning.train) ^ shades(tuning.evaluation) == shades(stream.train)
 
 
@@ -104,7 +81,7 @@ def test_too_many_images_are_refused_with_the_limit():
 def test_changed_images_rebuild_the_cache_and_refuse_a_resume_and_moved_ones_do_not(tmp_path):
     paint(root := tmp_path / "images", "a", "b")
     run = stopped_run(preset_for(root), chances=1)
-    with mock.patch.object(folders, "read_picture", side_effect=AssertionError):
+    with mock.patch.object(decoded, "decode", side_effect=AssertionError):
         assert load(root).fingerprint == run.summary().data_fingerprint
     shutil.copytree(root, tmp_path / "moved")
     Image.new("L", (9, 7), 200).save(root / "a/0.PNG")

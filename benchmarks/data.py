@@ -1,0 +1,111 @@
+"""Surveying 100,000 files, and training on a set three times a memory cap. Linux only.
+
+python -m benchmarks.data
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import typer
+from PIL import Image
+
+from birt_engine.text import format_bytes, format_duration
+from birt_tui.console.output import show
+from birt_tui.console.tables import table
+
+FILES, CLASSES = 100_000, 100
+SIDE = 256
+SMALL_MODEL = {
+    "data.dataset": "folder",
+    "data.image_size": SIDE,
+    "model.patch_size": 64,
+    "training.epochs": 1,
+    "finetune.epochs": 1,
+    "runtime.device": "cpu",
+}
+
+
+class Measured(NamedTuple):
+    output: Any
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int  # resident, with the pages of mapped files
+
+
+def measure(home: Path, *arguments: object, cap: int | None = None) -> Measured:
+    """A whole command, in a process of its own that cannot allocate more than `cap`."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, "-m", "birt_tui", *map(str, arguments), "--json"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"BIRT_TUI_HOME": str(home)},
+    ) as process:
+        if cap:
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"birt-tui {arguments[0]} failed: {output.decode()}")
+    seconds, cpu_seconds = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    return Measured(json.loads(output), seconds, cpu_seconds, usage.ru_maxrss * 1024)
+
+
+def surveys(folder: Path, repeats: int) -> Iterator[list[str]]:
+    """The files are empty, as a survey opens none."""
+    names = [(f"{number}.jpg", f"class {number % CLASSES}") for number in range(FILES)]
+    for layout, place in (("class folders", "train/{}"), ("one folder and a CSV", "images")):
+        root = folder / layout
+        for file, name in names:
+            (root / place.format(name)).mkdir(parents=True, exist_ok=True)
+            (root / place.format(name) / file).touch()
+        if "CSV" in layout:
+            (root / "labels.csv").write_text("\n".join(["file,label", *map(",".join, names)]))
+        runs = [measure(folder / "home", "data", root) for _ in range(repeats)]
+        assert sum(sum(each.values()) for each in runs[0].output["classes"].values()) == FILES
+        seconds, cpu_seconds = median(r.seconds for r in runs), median(r.cpu_seconds for r in runs)
+        yield [layout, f"{seconds:.2f}", f"{cpu_seconds:.2f}"]
+
+
+def capped_runs(folder: Path, cap: int) -> Iterator[list[str]]:
+    """Small files of noise around a colour for each class, which decode to a large size."""
+    count, rng = 3 * cap // (3 * SIDE**2) + 1, np.random.default_rng(0)
+    colours = rng.integers(30, 226, (10, 3))
+    for number in range(count):
+        (place := folder / "large" / str(number % 10)).mkdir(parents=True, exist_ok=True)
+        pixels = colours[number % 10] + rng.integers(-30, 30, (16, 16, 3))
+        Image.fromarray(pixels.astype(np.uint8)).save(place / f"{number}.png")
+    settings = [f"--set={k}={v}" for k, v in (SMALL_MODEL | {"data.path": place.parent}).items()]
+    for label in ("first, which decodes", "second"):
+        run = measure(folder / "home", "run", "cifar10", *settings, "--headless", cap=cap)
+        size, peak = format_bytes(count * 3 * SIDE**2), format_bytes(run.peak_bytes)
+        yield [label, run.output["status"], size, peak, format_duration(run.seconds)]
+
+
+def main(
+    cap: Annotated[float, typer.Option(help="In GB. The disk needs three times as much.")] = 1.5,
+    repeats: int = 3,
+) -> None:
+    with TemporaryDirectory() as folder:
+        rows = surveys(Path(folder), repeats)
+        show(
+            table(["Layout", "Seconds", "CPU seconds"], rows, f"birt-tui data, {FILES:,} files"), ""
+        )
+        headings = ["Run", "Status", "Decoded images", "Peak memory", "Time"]
+        rows = capped_runs(Path(folder), int(cap * 1e9))
+        show(table(headings, rows, f"Training under a cap of {cap} GB", text_columns=2))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,181 @@
+"""The cache of decoded images: one file of pixels that only grows, and an index to it.
+
+A file is decoded again only when it has changed, and a stop keeps what is done. The pixels are
+mapped and never read whole, and the index holds what warnings need to know of them.
+"""
+
+import hashlib
+import mmap
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from birt_engine.data.pictures import Picture, UnreadablePictureError, decode
+from birt_engine.data.progress import Progress, taking_turns
+from birt_engine.data.source import Indices, Pixels
+from birt_engine.data.survey.table import Survey
+from birt_engine.errors import InputError
+from birt_engine.files import replacing
+from birt_engine.paths import cache_folder
+from birt_engine.settings.data import Data
+from birt_engine.text import format_bytes
+
+CHANNELS = 3
+RECORD = np.dtype(
+    [("file", "V16"), ("digest", "V16"), ("is_blank", "?"), ("was_cut_short", "?"), ("peak", "u4")]
+)
+Records = NDArray[Any]
+_FILES_PER_JOB = 8
+_FILES_PER_REPORT = 2000
+_MOST_THREADS = 16
+_FAINTEST = 4  # the least range of values that shows anything
+
+
+class PixelFile:
+    """Rows of a file of pixels. Those that were read do not stay in this process's memory."""
+
+    def __init__(self, path: Path, rows: int, side: int) -> None:
+        self.shape = (rows, CHANNELS, side, side)
+        with path.open("rb") as file:
+            size = rows * CHANNELS * side**2
+            self._map = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) if rows else None
+        self._pixels = np.frombuffer(self._map or b"", np.uint8).reshape(self.shape)
+
+    def __getitem__(self, rows: Indices) -> Pixels:
+        pixels = self._pixels[rows]
+        if self._map and hasattr(mmap, "MADV_DONTNEED"):  # the system's file cache keeps them
+            self._map.madvise(mmap.MADV_DONTNEED)
+        return pixels
+
+
+@dataclass(frozen=True)
+class Decoded:
+    folder: Path
+    pixels: PixelFile
+    records: Records  # one for each row of pixels
+    row_of: dict[str, int]  # by file
+    unreadable: dict[str, str]  # why, by file
+
+
+def decode_files(files: Sequence[str], survey: Survey, data: Data, progress: Progress) -> Decoded:
+    """`files` are some of the survey's."""
+    side = data.image_size
+    how = (survey.path, side, data.resize, data.white_level, data.reading)
+    folder = cache_folder() / "images" / digest_of(ascii(how).encode()).hex()
+    identities = dict(zip(files, _identities(files, progress), strict=True))
+    with taking_turns(folder.with_suffix(".lock"), progress):
+        records = _records_in(folder, side)
+        known = set(records["file"].tolist())
+        missing = [file for file in files if identities[file] not in known]
+        outdated = missing and len(records) + len(missing) > 2 * len(survey.rows)
+        if outdated or not len(records):
+            shutil.rmtree(folder, ignore_errors=True)  # another run's map outlives its file
+            folder.mkdir(parents=True, exist_ok=True)
+            records, missing = records[:0], list(files)
+        unreadable: dict[str, str] = {}
+        if missing or not len(records):
+            new = {file: identities[file] for file in missing}
+            unreadable = _append(folder, records, new, data, progress)
+            records = _records_in(folder, side)
+        pixels = PixelFile(folder / "pixels", len(records), side)
+    rows = {identity: row for row, identity in enumerate(records["file"].tolist())}
+    row_of = {file: rows[identities[file]] for file in files if file not in unreadable}
+    return Decoded(folder, pixels, records, row_of, unreadable)
+
+
+def digest_of(contents: bytes) -> bytes:
+    return hashlib.sha256(contents).digest()[:16]
+
+
+def _identities(files: Sequence[str], progress: Progress) -> Iterator[bytes]:
+    for done, path in enumerate(files):
+        if done % _FILES_PER_REPORT == 0:
+            progress("Looking for changed images", done, len(files))
+        identity: tuple[str | int, ...] = (path,)
+        with suppress(OSError):  # decoding reports it, with all the other unreadable files
+            stat = os.stat(path)
+            identity = (path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        yield digest_of(ascii(identity).encode())
+
+
+def _records_in(folder: Path, side: int) -> Records:
+    with suppress(OSError, ValueError, EOFError):  # missing or damaged
+        records: Records = np.load(folder / "index.npy")
+        needed = len(records) * CHANNELS * side**2
+        if records.dtype == RECORD and (folder / "pixels").stat().st_size >= needed:
+            return records
+    return np.empty(0, RECORD)
+
+
+def _append(
+    folder: Path, records: Records, identities: dict[str, bytes], data: Data, progress: Progress
+) -> dict[str, str]:
+    """Gives the unreadable files. The index names only pixels that have reached the disk."""
+    row_bytes, files = CHANNELS * data.image_size**2, list(identities)
+    _check_disk(folder, len(files) * row_bytes)
+    added, unreadable = [], {}
+    with (folder / "pixels").open("ab") as pixels:
+        pixels.truncate(len(records) * row_bytes)  # what a kill left after them
+        try:
+            for done, (file, picture) in enumerate(_decode_all(files, data), 1):
+                if isinstance(picture, str):
+                    unreadable[file] = picture
+                else:
+                    pixels.write(contents := picture.pixels.tobytes())
+                    flags = _is_blank(picture.pixels), picture.was_cut_short, picture.peak
+                    added.append((identities[file], digest_of(contents), *flags))
+                if done % _FILES_PER_JOB == 0 or done == len(files):
+                    progress("Decoding images", done, len(files))
+        finally:
+            pixels.flush()
+            os.fsync(pixels.fileno())
+            with replacing(folder / "index.npy") as index:
+                np.save(index, np.concatenate([records, np.array(added, RECORD)]))
+    return unreadable
+
+
+def _check_disk(folder: Path, needed: int) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            "The decoded images do not fit on the disk",
+            f"They take {format_bytes(needed)}, and {format_bytes(free)} are free in {folder}. "
+            "Lower data.image_size, or set BIRT_TUI_HOME to a folder on a larger disk.",
+        )
+
+
+def _is_blank(pixels: Pixels) -> bool:
+    return bool(np.ptp(pixels, axis=(1, 2)).max() < _FAINTEST)
+
+
+def _decode_all(files: Sequence[str], data: Data) -> Iterator[tuple[str, Picture | str]]:
+    """In order, and never far ahead of the reader. A text says why a file cannot be read."""
+
+    def attempt(file: str) -> tuple[str, Picture | str]:
+        try:
+            return file, decode(file, data.image_size, CHANNELS, data)
+        except UnreadablePictureError as error:
+            return file, error.message
+
+    cores = len(psutil.Process().cpu_affinity() or ()) if psutil.LINUX else os.cpu_count()
+    threads = min(cores or 1, _MOST_THREADS)
+    jobs: deque[Future[list[tuple[str, Picture | str]]]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for start in range(0, len(files), _FILES_PER_JOB):
+            jobs.append(pool.submit(list, map(attempt, files[start : start + _FILES_PER_JOB])))
+            if len(jobs) > 2 * threads:
+                yield from jobs.popleft().result()
+        for job in jobs:
+            yield from job.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

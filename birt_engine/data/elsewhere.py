@@ -1,0 +1,81 @@
+"""Images at another path than a run's own: a lesson to teach it, or a set to evaluate it on."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from birt_engine.data.curriculum import Census, arrange
+from birt_engine.data.division import divide_files, open_images, select, splits_in_use
+from birt_engine.data.images import Images
+from birt_engine.data.inspection import picture_warnings
+from birt_engine.data.progress import Progress
+from birt_engine.data.stream import TaskStream, images_of, stream_of
+from birt_engine.data.survey.checks import training_faults
+from birt_engine.data.survey.steps import survey_path
+from birt_engine.data.survey.table import Split
+from birt_engine.settings.data import Data
+
+_OF_ONE_PATH = ("labels", "label_column", "train", "test", "validation", "scenario", "domain_level")
+_OF_ONE_RUN = (
+    "class_order",
+    "domain_order",
+    "train_per_class",
+    "test_per_class",
+    "validation_share",
+)
+
+
+def data_for(path: str | Path, data: Data) -> Data:
+    """A run's way of reading images, without the keys that describe its own path and tasks."""
+    path = os.path.abspath(os.path.expanduser(path))
+    dropped = [*_OF_ONE_RUN] if path == data.path else [*_OF_ONE_RUN, *_OF_ONE_PATH, "reading"]
+    if path != data.path and data.classes == "filename":
+        dropped.append("classes")
+    defaults = {key: Data.model_fields[key].default for key in dropped}
+    if "reading" in dropped and data.reading == 1:
+        defaults["white_level"] = 65535  # as its model saw deep grey
+    return data.model_copy(update=defaults | {"dataset": "folder", "path": path})
+
+
+def load_lesson(data: Data, progress: Progress, *, mapped: bool = False) -> TaskStream:
+    """One task of `data.path`'s classes, which may be just one, and may have nothing to evaluate.
+
+    Its classes are numbered from 0, and their held-out images depend on their names and the seed.
+    """
+    data = data.model_copy(update={"tasks": 1, "hold_out": "name"})
+    survey = survey_path(data.path or "", data, progress)
+    survey.faults += training_faults(survey, fewest_classes=1)
+    decoded = open_images(survey, splits_in_use(survey, data), data, progress)
+    survey.refuse()
+    curriculum = arrange(Census.of_survey(survey), data)
+    curriculum.tasks = [curriculum.cells]  # domains too are one lesson
+    return stream_of(divide_files(survey, decoded, curriculum, data), progress, mapped)
+
+
+@dataclass(frozen=True)
+class LabelledFiles:
+    class_names: list[str]  # in their natural order, which numbers the images' labels
+    images: Images  # mapped, and with their files
+    split: str | None  # as the data calls it; None if it is every image
+    warnings: list[str]
+
+
+def load_labelled(data: Data, progress: Progress) -> LabelledFiles:
+    """The test split of `data.path` if it has one, and otherwise every image that has a class."""
+    survey = survey_path(data.path or "", data, progress)
+    wanted: Split = "validation" if data.validation_share else "test"
+    splits = {wanted} if wanted in survey.split_names else {row.split for row in survey.rows}
+    decoded = open_images(survey, splits, data, progress)
+    rows = [row for row in survey.rows if row.split in splits]
+    survey.refuse([] if rows or survey.faults else ["it has no image that can be read"])
+    present = {row.class_name for row in rows}
+    label_of = {n: i for i, n in enumerate(n for n in survey.class_names if n in present)}
+    labels = np.array([label_of[row.class_name] for row in rows], np.int64)
+    return LabelledFiles(
+        list(label_of),
+        images_of(select(rows, decoded), labels, mapped=True),
+        survey.split_names.get(wanted),
+        [*survey.cautions, *picture_warnings([], rows, decoded, survey, data)],
+    )

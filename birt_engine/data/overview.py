@@ -1,0 +1,126 @@
+"""What a run would read at a path, for people to look at before they train. Needs no torch."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from birt_engine.data.curriculum import Census, Curriculum, arrange
+from birt_engine.data.progress import Progress, unwatched
+from birt_engine.data.survey.checks import training_faults
+from birt_engine.data.survey.steps import survey_path
+from birt_engine.data.survey.table import Survey
+from birt_engine.errors import InputError, PresetError
+from birt_engine.preset.conflicts import task_conflicts
+from birt_engine.preset.fields import flatten
+from birt_engine.preset.loading import anchor_path, build_preset, load_preset
+from birt_engine.settings.data import Data
+from birt_engine.text import format_bytes
+
+# A larger set takes minutes to decode, so its images are opened only on request.
+MOST_OPENED_IMAGES = 10_000
+MOST_OPENED_BYTES = 1_000_000_000
+
+
+@dataclass
+class Overview:
+    """With a `refusal` there is no curriculum, and one of the survey's doubts may be the remedy."""
+
+    survey: Survey
+    curriculum: Curriculum | None = None
+    refusal: InputError | None = None
+    warnings: list[str] = field(default_factory=list)  # the doubts' texts come first
+    notes: list[str] = field(default_factory=list)
+    opened_images: bool = False
+
+    @property
+    def classes(self) -> dict[str, dict[str, int]]:
+        """Each class's `train` and `evaluation` counts, in the order of learning."""
+        if (plan := self.curriculum) is None:
+            return {}
+        counts = zip(plan.class_names, plan.train_counts, plan.evaluation_counts, strict=True)
+        return {name: {"train": train, "evaluation": tested} for name, train, tested in counts}
+
+
+def survey_data(
+    path: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    preset: str | Path | None = None,
+    open_images: bool | None = None,
+    progress: Progress = unwatched,
+) -> Overview:
+    """What a run would read at `path`: its classes, tasks and warnings.
+
+    `overrides` are dotted preset keys. Without a `preset`, the others have their defaults, and
+    `data.tasks` is `auto`. Opening the images finds duplicate, blank and unreadable ones; None
+    opens them if they are few. Data that a run would refuse raises InputError.
+    """
+    settings = {"data.dataset": "folder", **flatten(overrides or {}), "data.path": path}
+    if preset is None:
+        anchored = anchor_path({"data.tasks": "auto"} | settings, Path.cwd())
+        data = build_preset(anchored, "settings").data
+    else:
+        data = load_preset(preset, settings).data
+    overview = overview_of(data, open_images, progress)
+    if overview.refusal:
+        raise overview.refusal
+    return overview
+
+
+def overview_of(
+    data: Data, open_images: bool | None = False, progress: Progress = unwatched
+) -> Overview:
+    """Of `data.path`. Only a path that cannot be opened raises."""
+    survey = survey_path(data.path or "", data, progress)
+    survey.faults += training_faults(survey)
+    overview = Overview(survey, warnings=survey.cautions, notes=survey.notes)
+    try:
+        _look_closer(overview, data, open_images, progress)
+    except InputError as error:
+        overview.refusal = error
+    return overview
+
+
+def _look_closer(overview: Overview, data: Data, opens: bool | None, progress: Progress) -> None:
+    survey = overview.survey
+    survey.refuse()
+    if opens or (opens is None and _is_small(survey)):
+        from birt_engine.data import division  # NumPy is slow to import
+
+        decoded = division.open_images(survey, division.splits_in_use(survey, data), data, progress)
+        survey.refuse()
+        divided = division.divide_files(survey, decoded, _curriculum(survey, data), data)
+        overview.curriculum, overview.opened_images = divided.curriculum, True
+        overview.warnings, overview.notes = divided.warnings, divided.notes
+        return
+    overview.curriculum = curriculum = _curriculum(survey, data)
+    overview.warnings = [*survey.cautions, *curriculum.warnings]
+    overview.notes = [*survey.notes, *curriculum.notes]
+    if opens is None:
+        overview.notes.append(
+            f"No image was opened, as there are over {MOST_OPENED_IMAGES:,} or "
+            f"{format_bytes(MOST_OPENED_BYTES)}. A run looks for duplicate, blank and unreadable "
+            "ones, and so does --open-images."
+        )
+
+
+def _curriculum(survey: Survey, data: Data) -> Curriculum:
+    census = Census.of_survey(survey)
+    if conflicts := list(task_conflicts(data, census.class_names)):
+        raise PresetError(f"for {survey.path}", [conflict.problem for conflict in conflicts])
+    curriculum = arrange(census, data)
+    curriculum.refuse_untested_tasks(data)
+    return curriculum
+
+
+def _is_small(survey: Survey) -> bool:
+    if len(survey.rows) > MOST_OPENED_IMAGES:
+        return False
+    size = 0
+    for row in survey.rows:
+        with suppress(OSError):  # opening it will say why
+            size += os.path.getsize(row.file)
+    return size <= MOST_OPENED_BYTES

@@ -1,0 +1,55 @@
+"""How much memory this process may use: the machine's, or less in a container or a batch job."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from birt_engine.errors import InputError
+from birt_engine.text import format_bytes
+
+MOST_RESIDENT_BYTES = 4_000_000_000
+OWN_GROUPS = Path("/proc/self/cgroup")
+GROUPS = Path("/sys/fs/cgroup")
+# By the controllers that a line of OWN_GROUPS names: none in version 2 of control groups.
+_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
+
+
+def memory_limit() -> int:
+    return min(psutil.virtual_memory().total, *_group_limits(), _data_limit())
+
+
+def _group_limits() -> Iterator[int]:
+    """A limit on any group above this process's holds for it too."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        for controller in _LIMIT_FILES.keys() & controllers.split(","):
+            mount, name = _LIMIT_FILES[controller]
+            own = PurePosixPath(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):  # not mounted here, or `max`
+                    yield int((GROUPS / mount / folder / name).read_text())
+
+
+def _data_limit() -> int:
+    """As `ulimit -d` sets it."""
+    soft = psutil.Process().rlimit(psutil.RLIMIT_DATA)[0] if psutil.LINUX else -1
+    return soft if soft > 0 else 2**63
+
+
+def check_room(images: int, channels: int, side: int) -> None:
+    """For images that must be in memory all at once."""
+    needed, limit = images * channels * side**2, memory_limit() // 2
+    if needed > limit:
+        raise InputError(
+            "The images do not fit in memory",
+            f"{images:,} images of {side} × {side} pixels take {format_bytes(needed)}, and the "
+            f"limit is half of the memory that may be used, {format_bytes(limit)}. "
+            "Lower data.image_size, or use fewer images.",
+        )
+
+
+def stays_mapped(image_bytes: int) -> bool:
+    """Fewer decoded image files are faster as one tensor on the device."""
+    return image_bytes > min(memory_limit() // 8, MOST_RESIDENT_BYTES)

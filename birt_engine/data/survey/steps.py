@@ -1,0 +1,96 @@
+"""The survey's steps, in their order."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from natsort import natsorted
+
+from birt_engine.data.progress import Progress, unwatched
+from birt_engine.data.survey import checks
+from birt_engine.data.survey.archives import is_archive, unpacked
+from birt_engine.data.survey.class_folders import folder_doubts, name_classes, tidy
+from birt_engine.data.survey.first_reading import read_as_at_first
+from birt_engine.data.survey.groups import UNSPLIT, Group, class_names_of, groups_of
+from birt_engine.data.survey.labelling import Labelling
+from birt_engine.data.survey.listing import Folder, list_folders
+from birt_engine.data.survey.split_choice import choose_splits, training_split
+from birt_engine.data.survey.split_folders import find_split_folders
+from birt_engine.data.survey.table import Row, Split, Survey, readable, some
+from birt_engine.data.survey.wrappers import unwrap
+from birt_engine.errors import InputError
+from birt_engine.settings.data import Data
+
+
+def survey_path(path: str | Path, data: Data, progress: Progress = unwatched) -> Survey:
+    """Read `path` by the settings in `data`, whose own path is ignored.
+
+    Only a path that cannot be opened raises. All else is in the survey's faults and doubts.
+    """
+    path = Path(os.path.abspath(os.path.expanduser(path)))
+    root = unpacked(path, progress) if is_archive(path) else path
+    if not os.path.isdir(root):
+        remedy = "Set data.path to the folder, or the zip or tar archive, that holds the images"
+        remedy += ", and data.labels to a label file." if os.path.isfile(root) else "."
+        raise InputError(f"No folder {path}", remedy)
+    survey, folders = Survey(str(path), str(root)), list_folders(root, progress)
+    if root != path:
+        survey.layout.append("an archive")
+    if data.reading == 1:
+        read_as_at_first(folders, survey)
+    else:
+        _read(folders, data, survey)
+    return survey
+
+
+def _read(folders: Sequence[Folder], data: Data, survey: Survey) -> None:
+    groups = find_split_folders(groups_of(folders), data) if any(f.images for f in folders) else []
+    train = training_split({group.split for group in groups if group.split}, data)
+    groups = name_classes(unwrap(groups, train), data)
+    labelling = Labelling(groups, folders, data, survey)
+    trained = [group for group in groups if group.split in (train, UNSPLIT)]
+    groups, by_labels = labelling.label(trained)
+    if not by_labels:
+        survey.doubts[:0] = folder_doubts(trained, data)
+    if not class_names_of(groups) and not labelling.used and data.scenario == "classes":
+        groups = _as_one_class(groups, survey.root)
+    splits = choose_splits(groups, data, survey)
+    used = [g for g in groups if g.split in splits and g.class_name and g.images]
+    survey.rows = _rows(used, splits, folders)
+    survey.class_names = natsorted(sorted(class_names_of(used)))
+    survey.layout += _layout(used, [file.name for file in labelling.used], by_labels, data)
+    checks.check_groups(groups, splits, data, survey)
+    checks.check_files(folders, groups, {file.name for file in labelling.used}, survey)
+
+
+def _as_one_class(groups: Sequence[Group], root: str) -> list[Group]:
+    """Loose images are of the class that their folder is named for."""
+    named = []
+    for group in groups:
+        names = [name for name in group.folder.parts if name != group.split]
+        name = tidy(names[-1] if names else readable(os.path.basename(root)))
+        named.append(group._replace(class_name=name) if group.images else group)
+    return named
+
+
+def _rows(
+    used: Sequence[Group], splits: Mapping[str, Split], folders: Sequence[Folder]
+) -> list[Row]:
+    """In the order of the listing, which a label file's own order never changes."""
+    group_of = {image: group for group in used for image in group.images}
+    return [
+        Row(image, group.class_name or "", splits[group.split or UNSPLIT], group.domain)
+        for folder in folders
+        for image in folder.images
+        if (group := group_of.get(image))
+    ]
+
+
+def _layout(
+    used: Sequence[Group], label_files: Sequence[str], by_labels: bool, data: Data
+) -> list[str]:
+    phrases = [f"labels from {some(label_files)}"] if label_files else []
+    if used and not by_labels:
+        kind = "classes from file names" if data.classes == "filename" else "class folders"
+        phrases.insert(0, f"{kind}, such as {'/'.join(used[0].folder.parts) or used[0].class_name}")
+    return phrases
