@@ -1,3 +1,17 @@
-from birt_tui.cli import main
+"""Where the command begins. With no arguments, the app does not wait for the other commands."""
 
-main()
+import sys
+
+
+def main() -> None:
+    if len(sys.argv) == 1 and sys.stdin.isatty() and sys.stdout.isatty():
+        from birt_tui.app import launch
+
+        sys.exit(launch())
+    from birt_tui import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -11,7 +11,7 @@ from birt_tui.commands import export, methods, predict, presets, report, run, ru
 from birt_tui.commands.options import require_terminal
 from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error, show_text
 
-cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
+cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 cli.command()(run.run)
 cli.command()(run.resume)
 cli.command()(predict.predict)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from birt_engine.errors import InputError
 from birt_engine.paths import runs_folder
 from birt_engine.runs.folder import RECORD_FILE, Run
-from birt_engine.runs.store import open_run, scan_runs
+from birt_engine.runs.store import folders_meant_by, open_run, scan_runs
 from birt_engine.runs.summary import RunSummary
 
 Entry = tuple[Run, RunSummary]
@@ -87,11 +87,10 @@ def _open_all(folders: list[Path]) -> tuple[list[Entry], list[InputError]]:
 
 
 def _open_one(reference: str, sweeps: list[str]) -> Entry:
-    is_id = any(path.name.startswith(reference) for path in runs_folder().glob("[!.]*"))
-    if not (is_id or reference == "latest" or _is_run(Path(reference))):
+    if not (any(folders_meant_by(reference)) or reference == "latest" or _is_run(Path(reference))):
         nearest = get_close_matches(reference, sweeps, n=5, cutoff=0)
         hint = f"Sweeps: {', '.join(nearest)}." if nearest else "There are no sweeps yet."
-        message = f"It is not a sweep's name, a run's id or a folder of runs. {hint}"
+        message = f"It is not a sweep's name, a run's id or name, or a folder of runs. {hint}"
         raise InputError(f"No sweep or run {reference}", message)
     run = open_run(reference)
     return run, run.summary()

@@ -13,6 +13,7 @@ from birt_engine.reports.grouping import report_by_run, report_by_settings
 from birt_engine.reports.measures import DEFAULT_MEASURES, parse_measures
 from birt_engine.reports.output import render, report_files, write_files
 from birt_engine.reports.selection import select
+from birt_tui.commands import completion
 from birt_tui.commands.options import JsonOption
 from birt_tui.console.output import show_text, tell
 from birt_tui.console.report_table import show_report
@@ -40,8 +41,9 @@ def _reporting(by_seeds: bool, metavar: str) -> Callable[..., None]:
             list[str],
             typer.Argument(
                 metavar=metavar,
-                help="Sweeps' names, runs' ids, unique prefixes of those, run folders, or folders "
-                "that hold run folders.",
+                help="Sweeps' names, runs' names or ids, prefixes of those, run folders, or "
+                "folders that hold run folders.",
+                autocompletion=completion.sweeps_and_runs,
             ),
         ],
         table_format: Annotated[
