@@ -161,7 +161,7 @@ def _gaps(curriculum: Curriculum, census: Census, data: Data) -> Iterator[str]:
     if evaluated == "test" and untested:
         yield (
             f"{census.split_names['test']} lacks {counted(len(untested), 'class')}, so "
-            f"{data.test_share:.0%} of their training images serve: {_names(untested)}."
+            f"{data.test_share:.0%} of the training images serve for: {_names(untested)}."
         )
     if unseen := [cell for cell in cells if not cell.sizes.evaluation]:
         count = counted(len(unseen), "class")

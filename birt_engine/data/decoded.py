@@ -20,6 +20,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from birt_engine.data import likeness
 from birt_engine.data.pictures import Picture, UnreadablePictureError, decode
 from birt_engine.data.progress import Progress, taking_turns
 from birt_engine.data.source import Indices, Pixels
@@ -32,7 +33,14 @@ from birt_engine.text import format_bytes
 
 CHANNELS = 3
 RECORD = np.dtype(
-    [("file", "V16"), ("digest", "V16"), ("is_blank", "?"), ("was_cut_short", "?"), ("peak", "u4")]
+    [
+        ("file", "V16"),  # a digest of its path, size and times
+        ("digest", "V16"),  # of its pixels
+        ("miniature", "u1", likeness.SIDE**2),
+        ("is_blank", "?"),
+        ("was_cut_short", "?"),
+        ("peak", "u4"),
+    ]
 )
 Records = NDArray[Any]
 _FILES_PER_JOB = 8
@@ -123,7 +131,7 @@ def _append(
     """Gives the unreadable files. The index names only pixels that have reached the disk."""
     row_bytes, files = CHANNELS * data.image_size**2, list(identities)
     _check_disk(folder, len(files) * row_bytes)
-    added, unreadable = [], {}
+    added, count, unreadable = np.empty(len(files), RECORD), 0, {}
     with (folder / "pixels").open("ab") as pixels:
         pixels.truncate(len(records) * row_bytes)  # what a kill left after them
         try:
@@ -131,16 +139,16 @@ def _append(
                 if isinstance(picture, str):
                     unreadable[file] = picture
                 else:
-                    pixels.write(contents := picture.pixels.tobytes())
-                    flags = _is_blank(picture.pixels), picture.was_cut_short, picture.peak
-                    added.append((identities[file], digest_of(contents), *flags))
+                    pixels.write(picture.pixels.tobytes())
+                    added[count] = _record(identities[file], picture)
+                    count += 1
                 if done % _FILES_PER_JOB == 0 or done == len(files):
                     progress("Decoding images", done, len(files))
         finally:
             pixels.flush()
             os.fsync(pixels.fileno())
             with replacing(folder / "index.npy") as index:
-                np.save(index, np.concatenate([records, np.array(added, RECORD)]))
+                np.save(index, np.concatenate([records, added[:count]]))
     return unreadable
 
 
@@ -153,8 +161,11 @@ def _check_disk(folder: Path, needed: int) -> None:
         )
 
 
-def _is_blank(pixels: Pixels) -> bool:
-    return bool(np.ptp(pixels, axis=(1, 2)).max() < _FAINTEST)
+def _record(identity: bytes, picture: Picture) -> tuple[object, ...]:
+    pixels, was_cut_short, peak = picture
+    is_blank = np.ptp(pixels, axis=(1, 2)).max() < _FAINTEST
+    digest = digest_of(pixels.tobytes())
+    return identity, digest, likeness.miniature(pixels), is_blank, was_cut_short, peak
 
 
 def _decode_all(files: Sequence[str], data: Data) -> Iterator[tuple[str, Picture | str]]:

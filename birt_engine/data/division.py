@@ -75,7 +75,10 @@ def open_images(
     if skipped:
         count, examples = counted(len(skipped), "image"), survey.some_files(skipped)
         cause = " ".join(decoded.unreadable[skipped[0]].split()).rstrip(".")
-        survey.warnings.append(f"Left out {count} that cannot be read: {examples} ({cause}).")
+        remedy = "" if data.skip_unreadable else " birt-tui[heic] fails on them: convert to JPEG."
+        survey.warnings.append(
+            f"Left out {count} that cannot be read: {examples} ({cause}).{remedy}"
+        )
         survey.skipped += skipped
     if refused := sorted(decoded.unreadable.keys() - set(skipped)):
         survey.faults += [f"{file} cannot be read: {decoded.unreadable[file]}" for file in refused]

@@ -27,7 +27,9 @@ def fingerprint(division: Division, progress: Progress) -> str:
     with suppress(OSError, ValueError):
         if re.fullmatch(r"[0-9a-f]{64}", known := remembered.read_text()):
             return known
-    replace_text(remembered, found := _of_pixels(parts, progress))
+    found = _of_pixels(parts, progress)
+    with suppress(OSError):  # it only saves time
+        replace_text(remembered, found)
     return found
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from birt_engine.data.decoded import Decoded
+from birt_engine.data.likeness import look_alikes
 from birt_engine.data.pictures import white_level_of
 from birt_engine.data.survey.table import Row, Survey, counted, some
 from birt_engine.settings.data import Data
@@ -17,12 +18,17 @@ def picture_warnings(
     digests = records["digest"].tolist()
     trained = dict(zip(digests, train, strict=False))
     pairs = zip(digests[len(train) :], evaluation, strict=True)
-    if leaks := [(row, trained[digest]) for digest, row in pairs if digest in trained]:
-        purpose = "validation" if data.validation_share else "test"
-        yield (
-            f"{len(leaks):,} of {len(evaluation):,} {purpose} images are duplicates of training "
-            f"images, which flatters the accuracy: {_twins(leaks, survey)}."
-        )
+    exact = {row: trained[digest] for digest, row in pairs if digest in trained}
+    miniatures = records["miniature"]
+    alike = look_alikes(miniatures[len(train) :], miniatures[: len(train)]).items()
+    near = {evaluation[row]: train[like] for row, like in alike if evaluation[row] not in exact}
+    purpose = "validation" if data.validation_share else "test"
+    for kind, leaks in (("duplicates", exact), ("near duplicates", near)):
+        if leaks:
+            yield (
+                f"{len(leaks):,} of {len(evaluation):,} {purpose} images are {kind} of training "
+                f"images, which flatters the accuracy: {_twins(list(leaks.items()), survey)}."
+            )
     copies: dict[bytes, dict[str, Row]] = defaultdict(dict)
     for digest, row in zip(digests, rows, strict=True):
         copies[digest].setdefault(row.class_name, row)

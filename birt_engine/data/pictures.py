@@ -136,5 +136,5 @@ def _to_image(picture: Pixels) -> Image.Image:
 
 
 def _to_pixels(image: Image.Image, side: int) -> Pixels:
-    resized = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
-    return np.atleast_3d(resized).transpose(2, 0, 1)
+    resized = image.resize((side, side), Image.Resampling.BILINEAR)
+    return np.stack([np.asarray(channel) for channel in resized.split()])

@@ -1,10 +1,13 @@
 """How slow work on data reports, and waits for another run's."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from birt_engine.errors import InputError
 
 # Called with an activity, how much is done and the total. It may raise, to cancel the work.
 Progress = Callable[[str, int, int], None]
@@ -17,14 +20,27 @@ def unwatched(activity: str, done: int, total: int) -> None:
 @contextmanager
 def taking_turns(lock_path: Path, progress: Progress) -> Iterator[None]:
     """Let one of several runs fill a cache while the others wait, and can still be stopped."""
-    lock_path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_path)
-    while not lock.is_locked:
+    with writing_to_cache(lock_path.parent):
+        lock_path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_path)
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.5)
+            except Timeout:
+                progress("Waiting for another run to prepare the data", 0, 0)
         try:
-            lock.acquire(timeout=0.5)
-        except Timeout:
-            progress("Waiting for another run to prepare the data", 0, 0)
+            yield
+        finally:
+            lock.release()
+
+
+@contextmanager
+def writing_to_cache(folder: Path) -> Iterator[None]:
     try:
         yield
-    finally:
-        lock.release()
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise
+        remedy = "Free some room, or set BIRT_TUI_HOME to a folder that can be written."
+        message = f"{error.strerror or error}. {remedy}"
+        raise InputError(f"Cannot write to the cache {folder}", message) from error

@@ -32,8 +32,8 @@ class Data(Section):
     )
     labels: Name | None = Field(
         None,
-        description="A CSV, TSV or list file of images and classes, relative to `data.path`, or "
-        "`none`. Unset, one is looked for where folders give no classes.",
+        description="A CSV, TSV or list file of images and classes, relative to `data.path`; a "
+        "pattern with `*`; or `none`. Unset, one is looked for where folders give no classes.",
     )
     label_column: Depth | Name | None = Field(
         None,

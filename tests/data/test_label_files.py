@@ -60,7 +60,7 @@ def test_a_file_that_cannot_serve_says_why(root):
     assert "names none of the images" in faults(survey(root, labels="labels.csv"))
     assert "No such file" in faults(survey(root, labels="absent.csv"))
     assert "labels.csv gives no labels" in survey(root).warnings[0]
-    assert "labels.xlsx was not read" in survey(root).warnings[1]
+    assert "labels.xlsx gives no labels" in survey(root).warnings[1]
 
 
 def test_names_with_spaces_stay_whole_in_a_list(tmp_path):
@@ -121,6 +121,31 @@ def test_lists_that_only_split_class_folders_are_offered(tmp_path):
         (tmp_path / path).write_text("".join(f"{c}/{c}{n}\n" for c in ABC for n in numbers))
     assert offered(survey(tmp_path)) == [{"labels": "none"}, {"labels": "meta/train.txt"}]
     assert counts(survey(tmp_path, labels="meta/train.txt")) == {"train": each(2), "test": each(1)}
+
+
+def test_one_file_gives_the_classes_and_lists_give_the_splits(root):
+    write(root / "labels.csv", "{file},{name}")
+    (root / "train.txt").write_text("101\n102\n103\n")
+    (root / "test.txt").write_text("104\n105\n106\n")
+    assert counts(survey(root)) == {"train": each(1), "test": each(1)}
+    (root / "test.txt").write_text("103\n104\n")
+    assert "disagree on images/103.png" in faults(survey(root))
+
+
+def test_a_pattern_joins_the_lists_of_several_domains(tmp_path):
+    for domain in ("photo", "sketch"):
+        lay(tmp_path, domain + "/images/{}")
+        for number, split in enumerate(("train", "test")):
+            lines = [f"{domain}/images/{name}/{name}{number}.png" for name in ABC]
+            (tmp_path / f"{domain}_{split}.txt").write_text("\n".join(lines))
+    found = survey(tmp_path, scenario="domains", labels="*_train.txt")
+    assert (counts(found), found.cautions) == ({"train": each(2), "test": each(2)}, [])
+
+
+def test_a_split_file_that_cannot_be_read_is_warned_of(tmp_path):
+    lay(tmp_path, "images/{}")
+    (tmp_path / "train_test_split.txt").write_text("1 0\n2 1\n")
+    assert "train_test_split.txt gives no labels or splits" in survey(tmp_path).warnings[0]
 
 
 def test_a_competitions_test_images_stay_unlabelled(tmp_path):

@@ -1,5 +1,6 @@
 """From files to tasks: what is held out, what is warned of, and what the cache saves."""
 
+import errno
 import shutil
 from unittest import mock
 
@@ -142,6 +143,17 @@ def test_duplicates_are_warned_of_in_the_summary_too(root):
     assert survey_data(root).warnings == stream.warnings
 
 
+def test_a_picture_that_was_resized_and_saved_again_is_a_near_duplicate(root):
+    draw(root, "train/{}")
+    draw(root, "test/{}", 2)
+    picture = noise("photo", (6, 6)).resize((200, 200), Image.Resampling.BICUBIC)
+    picture.save(root / "train/ant/photo.png")
+    picture.resize((120, 120)).save(root / "test/ant/copy.jpg", quality=85)
+    (warning,) = load(root, image_size=32).warnings
+    assert "1 of 7 test images are near duplicates" in warning
+    assert "test/ant/copy.jpg = train/ant/photo.png" in warning
+
+
 def test_unequal_classes_and_odd_pictures_are_warned_of(root):
     draw(root, "{}", 2)
     draw(root, "{}", 40, ["ant"])
@@ -206,6 +218,17 @@ def test_a_stop_keeps_what_is_decoded_and_a_damaged_cache_is_made_again(root, ho
     resumed = load(root)
     pixels.write_bytes(pixels.read_bytes()[:100])
     assert torch.equal(load(root).train.pixels, resumed.train.pixels)
+
+
+def test_a_cache_that_cannot_be_written_names_the_remedy(root, home):
+    draw(root, "{}")
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("os.fsync", side_effect=full), pytest.raises(InputError, match="No space"):
+        load(root)
+    shutil.rmtree(home / "cache")
+    touch(home, "cache")
+    with pytest.raises(InputError, match="BIRT_TUI_HOME"):
+        load(root)
 
 
 def test_a_large_set_trains_from_its_map_to_the_same_weights(root, monkeypatch):

@@ -3,6 +3,7 @@
 Only plain files and folders are made, so nothing that an archive holds can lead out of its folder.
 """
 
+import errno
 import hashlib
 import lzma
 import shutil
@@ -53,6 +54,8 @@ def unpacked(archive: Path, progress: Progress) -> Path:
                 _unpack(archive, unfinished / name, progress)
                 unfinished.rename(version)
             except (*_DAMAGE, OSError, ValueError) as error:
+                if getattr(error, "errno", None) == errno.ENOSPC:
+                    raise  # the cache's fault, and not the archive's
                 message = f"{printable(str(error)).rstrip('.')}.\nMend it, or unpack it yourself"
                 raise InputError(
                     f"Cannot unpack {archive}", f"{message} and set data.path to the folder."

@@ -10,6 +10,7 @@ from birt_engine.data.survey.groups import Group, images_of
 from birt_engine.data.survey.listing import Parts
 from birt_engine.data.survey.split_names import EVERYTHING, is_plain_split, split_of
 from birt_engine.data.survey.table import Doubt, Reading, counted, readable, some
+from birt_engine.data.survey.wrappers import BLAND
 from birt_engine.settings.data import Data
 
 _NUMBERING = re.compile(r"[\W_]*\d[\d\W_]*$")
@@ -36,7 +37,9 @@ def _with_domain(group: Group, index: int) -> Group:
     parts = group.parts
     if len(parts) <= index:
         return group
-    return group._replace(domain=tidy(parts[index]), parts=parts[:index] + parts[index + 1 :])
+    rest = parts[:index] + parts[index + 1 :]
+    is_wrapped = len(rest) > 1 and rest[0].lower() in BLAND  # DOMAIN/images/CLASS
+    return group._replace(domain=tidy(parts[index]), parts=rest[is_wrapped:])
 
 
 def _class_name(parts: Parts, level: str | int | None) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def read_label_file(path: str, name: str, index: ImageIndex, data: Data) -> Labe
     domains = _take_domains(columns, sheet) if data.scenario == "domains" else None
     classes = classes or _one_hot(columns, sheet) or _likeliest(columns, sheet, file)
     absent = [None] * len(sheet.rows)
-    labels = map(Label, classes or absent, splits or absent, domains or absent)
+    labels = map(cache(Label), classes or absent, splits or absent, domains or absent)
     ambiguous, contradicted = [], []
     for text, label in zip(sheet.column(sheet.file_column), labels, strict=True):
         images = index.find(text)
@@ -130,7 +131,8 @@ def _likeliest(columns: dict[int, list[str]], sheet: Sheet, file: LabelFile) -> 
     ranked = headed or varied or ([] if is_serial else named or list(columns))
     if not ranked:
         return None
-    best, *others = sorted(ranked, key=lambda number: number not in named)
+    is_id = [heading.lower().endswith("_id") for heading in sheet.headings]
+    best, *others = sorted(ranked, key=lambda number: (number not in named, is_id[number]))
     if rivals := [
         n for n in others if not same_grouping(zip(columns[best], columns[n], strict=True))
     ]:

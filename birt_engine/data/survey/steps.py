@@ -12,7 +12,8 @@ from birt_engine.data.survey.archives import is_archive, unpacked
 from birt_engine.data.survey.class_folders import folder_doubts, name_classes, tidy
 from birt_engine.data.survey.first_reading import read_as_at_first
 from birt_engine.data.survey.groups import UNSPLIT, Group, class_names_of, groups_of
-from birt_engine.data.survey.labelling import Labelling
+from birt_engine.data.survey.label_search import LabelSearch
+from birt_engine.data.survey.labelling import label
 from birt_engine.data.survey.listing import Folder, list_folders
 from birt_engine.data.survey.split_choice import choose_splits, training_split
 from birt_engine.data.survey.split_folders import find_split_folders
@@ -47,20 +48,21 @@ def _read(folders: Sequence[Folder], data: Data, survey: Survey) -> None:
     groups = find_split_folders(groups_of(folders), data) if any(f.images for f in folders) else []
     train = training_split({group.split for group in groups if group.split}, data)
     groups = name_classes(unwrap(groups, train), data)
-    labelling = Labelling(groups, folders, data, survey)
     trained = [group for group in groups if group.split in (train, UNSPLIT)]
-    groups, by_labels = labelling.label(trained)
-    if not by_labels:
+    groups, label_files, by_folders = label(
+        groups, trained, LabelSearch(groups, folders, data, survey)
+    )
+    if by_folders:
         survey.doubts[:0] = folder_doubts(trained, data)
-    if not class_names_of(groups) and not labelling.used and data.scenario == "classes":
+    if not class_names_of(groups) and not label_files and data.scenario == "classes":
         groups = _as_one_class(groups, survey.root)
     splits = choose_splits(groups, data, survey)
     used = [g for g in groups if g.split in splits and g.class_name and g.images]
     survey.rows = _rows(used, splits, folders)
     survey.class_names = natsorted(sorted(class_names_of(used)))
-    survey.layout += _layout(used, [file.name for file in labelling.used], by_labels, data)
+    survey.layout += _layout(used, label_files, by_folders, data)
     checks.check_groups(groups, splits, data, survey)
-    checks.check_files(folders, groups, {file.name for file in labelling.used}, survey)
+    checks.check_files(folders, groups, label_files, survey)
 
 
 def _as_one_class(groups: Sequence[Group], root: str) -> list[Group]:
@@ -87,10 +89,10 @@ def _rows(
 
 
 def _layout(
-    used: Sequence[Group], label_files: Sequence[str], by_labels: bool, data: Data
+    used: Sequence[Group], label_files: Sequence[str], by_folders: bool, data: Data
 ) -> list[str]:
     phrases = [f"labels from {some(label_files)}"] if label_files else []
-    if used and not by_labels:
+    if used and by_folders:
         kind = "classes from file names" if data.classes == "filename" else "class folders"
         phrases.insert(0, f"{kind}, such as {'/'.join(used[0].folder.parts) or used[0].class_name}")
     return phrases

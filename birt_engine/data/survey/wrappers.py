@@ -7,7 +7,7 @@ from itertools import groupby
 from birt_engine.data.survey.groups import Group, images_of
 from birt_engine.data.survey.split_names import is_plain_split
 
-_BLAND = {"all", "data", "image", "images", "img", "imgs", "jpg", "jpegimages", "pictures", "png"}
+BLAND = {"all", "data", "image", "images", "img", "imgs", "jpg", "jpegimages", "pictures", "png"}
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled"}
 
 
@@ -24,7 +24,7 @@ def unwrap(groups: Sequence[Group], train: str) -> list[Group]:
         names = {group.parts for group in members if group.images}
         if len(names) == 1 and len(only := names.pop()) == 1 and only[0] not in known:
             name = only[0]
-            if name == split or is_plain_split(name) or name.lower() in _BLAND | _NO_CLASS:
+            if name == split or is_plain_split(name) or name.lower() in BLAND | _NO_CLASS:
                 members = [group._replace(parts=()) for group in members]
         unwrapped += members
     return unwrapped + beside
@@ -36,7 +36,7 @@ def _unwrap_split(groups: list[Group], known: Collection[str]) -> list[Group]:
         beside += [g._replace(split=None) for g in groups if g.parts[:1] != (wrapper,)]
         groups = [g._replace(parts=g.parts[1:]) for g in groups if g.parts[:1] == (wrapper,)]
     ends = {g.parts[-1] if len(g.parts) > 1 else None for g in groups if g.images and g.parts}
-    if len(ends) == 1 and (end := ends.pop()) and end.lower() in _BLAND:
+    if len(ends) == 1 and (end := ends.pop()) and end.lower() in BLAND:
         groups = [g._replace(parts=g.parts[:-1]) if len(g.parts) > 1 else g for g in groups]
     return [g._replace(parts=tuple(name for name, _ in groupby(g.parts))) for g in groups] + beside
 
