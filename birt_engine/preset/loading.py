@@ -16,16 +16,21 @@ from birt_engine.preset.conflicts import find_conflicts
 from birt_engine.preset.fields import flatten, nest, preset_fields
 from birt_engine.preset.library import find_preset
 from birt_engine.preset.schema import CONFLICTS_CHECKED_BY_CALLER, Preset
+from birt_engine.settings.fields import PresetField
+from birt_engine.settings.nesting import refuse_if_too_deep
 from birt_engine.text import format_bytes, printable
 
 MAX_FILE_BYTES = 1_000_000
+_LONGEST_KEY = 200  # in a message
 _MOST_UNKNOWN_KEYS = 50  # any more, and the file is some other program's
 
 
 def load_preset(path_or_name: str | Path, overrides: Mapping[str, Any] | None = None) -> Preset:
     """Read a preset by path or name. `overrides` maps dotted keys to values; None unsets one."""
     path = find_preset(path_or_name)
-    settings = read_settings(path) | anchor_path(flatten(overrides or {}), Path.cwd())
+    settings = read_settings(path)
+    images = {key: value for key, value in settings.items() if key == "data.path"}
+    settings |= anchor_path(images | flatten(overrides or {}), Path.cwd())
     return build_preset(settings, f"{path} with its overrides" if overrides else str(path))
 
 
@@ -35,27 +40,39 @@ def read_toml(path: Path) -> dict[str, Any]:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             limit = format_bytes(MAX_FILE_BYTES)
             raise InputError(title, f"It holds {format_bytes(size)}, and the limit is {limit}.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        refuse_if_too_deep(text := path.read_text(encoding="utf-8-sig"), title)
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(title, f"{error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(title, "It is not UTF-8 text. Save it again as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         remedy = "Text takes straight quotes, a Windows path single ones, and decimals a point."
         raise InputError(title, f"It is not valid TOML: {error}. {remedy}") from error
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The file's dotted keys, unchecked. A preset with no name is named after its file."""
-    return anchor_path({"name": path.stem} | flatten(read_toml(path)), path.parent)
+    if not (settings := flatten(read_toml(path))):  # as a failed copy or `>` leaves it
+        remedy = "Start from a built-in one, as in `birt-tui presets show digits > mine.toml`."
+        raise InputError(f"The preset {path} is empty", f"It sets no key. {remedy}")
+    return anchor_path({"name": path.stem} | settings, path.parent)
 
 
 def anchor_path(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Make `data.path` absolute, so that the run resumes from any working folder."""
+    """Make `data.path` absolute, so that the run resumes from any working folder.
+
+    `data.labels` is relative to that, unless it is only found from `folder`.
+    """
     path = settings.get("data.path")
     if not path or not isinstance(path, str | Path) or "\0" in str(path):
         return dict(settings)
-    return {**settings, "data.path": os.path.abspath(folder / os.path.expanduser(path))}
+    anchored = {"data.path": (root := os.path.abspath(folder / os.path.expanduser(path)))}
+    if isinstance(labels := settings.get("data.labels"), str) and os.path.isdir(root):
+        is_within = os.path.exists(os.path.join(root, labels))
+        if not is_within and os.path.isfile(folder / labels):
+            anchored["data.labels"] = os.path.abspath(folder / labels)
+    return {**settings, **anchored}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -66,10 +83,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             message = "Write it as KEY=VALUE, such as training.epochs=2."
             raise InputError(f"Cannot read the setting {assignment}", message)
-        field = preset_fields().get(key := key.strip())
+        field = field_set_by(key := key.strip(), text)
         # An empty value, as from an unset shell variable, must not pass for the default.
         overrides[key] = field.read(text) if field and (text.strip() or field.optional) else text
     return overrides
+
+
+def field_set_by(key: str, text: str) -> PresetField | None:
+    """None for an unknown key. Nesting is refused, unless the key takes any text as it is."""
+    field = preset_fields().get(key)
+    if field is None or field.kind != "string":
+        refuse_if_too_deep(f"{key}={text}", f"Cannot read the setting {key[:_LONGEST_KEY]}")
+    return field
 
 
 def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
@@ -114,7 +139,7 @@ def _validate(settings: Mapping[str, Any]) -> Preset:
 
 
 def _unknown_key(key: str) -> Problem:
-    fields, key = preset_fields(), printable(key[:200])
+    fields, key = preset_fields(), printable(key[:_LONGEST_KEY])
     name = key.rpartition(".")[2]
     nearest = (
         [known for known in fields if known.startswith(f"{key}.")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from birt_engine.settings.nesting import is_too_deep
 from birt_engine.settings.section import Section
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -52,9 +53,11 @@ class PresetField:
         """What a user typed: TOML, and otherwise a bare string. Nothing means unset."""
         if not text.strip():
             return None
+        if is_too_deep(text):
+            return text
         try:
             (value,) = tomllib.loads(f"value = {text}").values()
-        except (ValueError, RecursionError):
+        except ValueError:
             return text
         return text if self.kind == "string" and not isinstance(value, str) else value
 

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from birt_engine.errors import InputError
-from birt_engine.preset.fields import flatten, preset_fields
+from birt_engine.preset.fields import flatten
 from birt_engine.preset.library import built_in_folder
-from birt_engine.preset.loading import anchor_path, read_toml
+from birt_engine.preset.loading import anchor_path, field_set_by, read_toml
 
 MAX_RUNS = 10_000
 Settings = dict[str, Any]  # by dotted key
@@ -89,13 +89,13 @@ def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
     for axis in axes:
         key, _, text = axis.partition("=")
         key, title = key.strip(), f"Cannot read the grid {axis}"
+        known = field_set_by(key, text)
         # A comma within a list or within quotes does not end a value.
-        texts = re.findall(r"""(?:\[[^\]]*\]|"[^"]*"|'[^']*'|[^,])+""", text)
+        texts = re.findall(r"""(?:\[[^][]*\]|"[^"]*"|'[^']*'|[^,])+""", text)
         if not (texts := [each.strip() for each in texts if each.strip()]):
             raise InputError(title, "Write it as KEY=A,B, such as memory.size=100,200.")
         if key in grid:
             raise InputError(title, f"{key} is there twice. Give all its values in one --grid.")
-        known = preset_fields().get(key)
         grid[key] = _anchored(key, map(known.read, texts) if known else texts, Path.cwd())
     return grid
 

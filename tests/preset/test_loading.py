@@ -112,3 +112,12 @@ def test_tasks_hold_every_class_once_and_differ_by_at_most_one(tasks, spare, see
     assert sorted(order[n] for task in task_ranges(sizes) for n in task) == list(range(classes))
     assert len(sizes) == tasks
     assert sizes[0] == max(sizes) <= min(sizes) + 1
+
+
+def test_labels_are_sought_under_the_images_and_then_where_they_were_typed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "images").mkdir()
+    (tmp_path / "p.toml").write_text('data = { dataset = "folder", path = "images" }')
+    for found in (str(tmp_path / "a.csv"), "a.csv"):
+        (tmp_path / "images" / found).touch()
+        assert load_preset("p.toml", {"data.labels": "a.csv"}).data.labels == found
