@@ -1,4 +1,4 @@
-"""Fetching an archive with progress, a timeout, cancelling and a checksum."""
+"""Fetching an archive with progress, a timeout, retries, cancelling and a checksum."""
 
 import logging
 import threading
@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pooch
 
-from birt_engine.data.source import Progress
+from birt_engine.data.progress import Progress
 from birt_engine.errors import InputError
 
 TIMEOUT_SECONDS = 15.0
+ATTEMPTS = 3
 _CHUNK_BYTES = 2**15
 _REPORT_SECONDS = 0.1
 
@@ -27,6 +28,10 @@ class _Transfer:
             raise CancelledError
         self.done = min(self.done + count, self.total or self.done + count)
 
+    def begin(self) -> None:
+        self.done = 0
+        self.update(0)
+
     def reset(self) -> None:
         """The count stands."""
 
@@ -39,14 +44,18 @@ def download(url: str, md5: str, target: Path, progress: Progress) -> None:
     for left_by_a_kill in target.parent.glob("tmp*"):
         left_by_a_kill.unlink(missing_ok=True)
     pooch.get_logger().setLevel(logging.ERROR)  # it would print, under the app's screen too
-    store = pooch.Pooch(target.parent, "", {target.name: f"md5:{md5}"}, {target.name: url})
+    sums, urls = {target.name: f"md5:{md5}"}, {target.name: url}
+    store = pooch.Pooch(target.parent, "", sums, urls, retry_if_failed=ATTEMPTS - 1)
     transfer = _Transfer()
     fetched: Future[str] = Future()
 
+    def attempt(*arguments: object) -> None:
+        transfer.begin()
+        pooch.HTTPDownloader(transfer, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS)(*arguments)
+
     def fetch() -> None:
-        downloader = pooch.HTTPDownloader(transfer, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
         try:
-            fetched.set_result(store.fetch(target.name, downloader=downloader))
+            fetched.set_result(store.fetch(target.name, downloader=attempt))
         except Exception as error:
             fetched.set_exception(error)
 

@@ -4,6 +4,7 @@ import hashlib
 import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,15 +18,17 @@ MD5 = hashlib.md5(BODY).hexdigest()
 
 
 @pytest.fixture
-def server():
-    released = threading.Event()
+def server(monkeypatch):
+    released, flaky = threading.Event(), iter([BODY[:50_000], b"x" + BODY[1:], BODY])
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Length", str(len(BODY)))
             self.end_headers()
-            self.wfile.write({"/whole": BODY, "/corrupt": b"x" + BODY[1:]}.get(self.path, b"x"))
+            body = {"/whole": BODY, "/corrupt": b"x" + BODY[1:]}.get(self.path, b"x")
+            self.wfile.write(next(flaky) if self.path == "/flaky" else body)
             if self.path == "/stalled":
                 released.wait()
 
@@ -36,9 +39,10 @@ def server():
         http.shutdown()
 
 
-def test_a_download_reports_its_progress(server, tmp_path):
+@pytest.mark.parametrize("course", ["whole", "flaky"])
+def test_a_download_reports_its_progress_and_is_tried_again(server, tmp_path, course):
     reports = []
-    downloading.download(f"{server}/whole", MD5, tmp_path / "a", lambda *r: reports.append(r))
+    downloading.download(f"{server}/{course}", MD5, tmp_path / "a", lambda *r: reports.append(r))
     assert (tmp_path / "a").read_bytes() == BODY
     assert reports[-1] == ("Downloading a", len(BODY), len(BODY))
 
