@@ -1,6 +1,7 @@
 """Submitting a sweep's runs to Slurm, one job each, and following or cancelling them."""
 
 import math
+import shlex
 import shutil
 import subprocess
 import time
@@ -60,7 +61,11 @@ class Resources:
             raise InputError("The time limit is too short", message)
 
     def parameters(self) -> dict[str, Any]:
-        further = [option.lstrip("-").partition("=") for option in self.sbatch]
+        # In submitit's spelling, so that each replaces our option of that name.
+        options = (option.lstrip("-").partition("=") for option in self.sbatch)
+        further = {name.replace("-", "_"): value if is_ else True for name, is_, value in options}
+        cpus = further.get("cpus_per_task", self.cpus)
+        quoted = shlex.quote(str(cpus))
         return {
             "partition": self.partition,
             "gres": f"gpu:{self.gpus}" if self.gpus else None,
@@ -71,10 +76,10 @@ class Resources:
             "wckey": None,
             "stderr_to_stdout": True,
             # Since Slurm 22.05, srun does not inherit the job's CPUs for each task.
-            "srun_args": [f"--cpus-per-task={self.cpus}"],
-            "setup": [f"export OMP_NUM_THREADS={self.cpus} MKL_NUM_THREADS={self.cpus}"],
-            "additional_parameters": {"requeue": True}
-            | {name: value if equals else True for name, equals, value in further},
+            "srun_args": [f"--cpus-per-task={cpus}"],
+            "setup": [f"export OMP_NUM_THREADS={quoted} MKL_NUM_THREADS={quoted}"],
+            "additional_parameters": further
+            | ({} if "no_requeue" in further else {"requeue": True}),
         }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 
@@ -91,6 +92,15 @@ def test_jobs_are_submitted_once_and_can_be_cancelled(cluster):
     assert call(*sweep, "--cancel").status == 0
     assert (cluster / "cancelled").read_text().split() == ["7_0", "7_1"]
     assert [summary.status for summary in list_runs()] == ["stopped"] * 2
+
+
+def test_an_sbatch_option_replaces_the_sweeps_own(cluster):
+    options = ["--sbatch=job-name=x", "--sbatch=--cpus-per-task=9", "--sbatch=no-requeue"]
+    assert call("sweep", "digits", "--slurm", *options).status == 0
+    script = (cluster / "submitted").read_text()
+    assert re.findall(r"--job-name=(.*)", script) == ["x"]
+    assert re.findall(r"(?:--cpus-per-task|_NUM_THREADS)=(\d+)", script) == ["9"] * 4
+    assert re.findall(r"--(.*requeue)\n", script) == ["no-requeue"]
 
 
 def test_a_refused_submission_leaves_nothing_queued(cluster):
