@@ -17,6 +17,7 @@ from birt_engine.preset.library import find_preset
 from birt_engine.preset.loading import build_preset, read_settings
 from birt_engine.preset.schema import Preset
 from birt_engine.reports.differences import deciding_settings, describe_settings
+from birt_engine.runs.store import scan_runs
 from birt_engine.sweeps.definition import MAX_RUNS, Definition, Settings
 
 MAX_NAME = 200
@@ -57,6 +58,8 @@ def expand(
     if faults := list(_definition_faults(definition, name)):
         raise InputError(title, "\n".join(faults))
     combinations = list(_combine(definition))
+    name = name or _derive_name(base, definition)
+    base = _first_reading(base, definition, name) | base
     trials: dict[str, Trial] = {}
     first_presets: list[Preset] = []
     labels_by_fault: dict[str, dict[str, None]] = defaultdict(dict)
@@ -82,7 +85,15 @@ def expand(
         ]
         raise InputError(title, "\n".join(faults))
     warnings = list(_twin_warnings(combinations, first_presets))
-    return Sweep(name or _derive_name(base, definition), list(trials.values()), warnings)
+    return Sweep(name, list(trials.values()), warnings)
+
+
+def _first_reading(base: Settings, definition: Definition, name: str) -> Settings:
+    """More runs of a stored sweep must read its images by the rules that the others did."""
+    if "data.path" not in {*base, *definition.grid}.union(*definition.variants.values()):
+        return {}
+    readings = {s.preset.data.reading for _, s in scan_runs().runs if s.sweep == name}
+    return {"data.reading": 1} if 1 in readings else {}
 
 
 def _definition_faults(definition: Definition, name: str | None) -> Iterator[str]:
@@ -158,7 +169,7 @@ def _derive_name(base: Settings, definition: Definition) -> str:
     """It stays the same with more seeds, grid values or variants, and with new preset fields."""
     fields = preset_fields()
     chosen = {
-        key: float(value) if isinstance(value, int) else value
+        key: float(value) if isinstance(value, int) and abs(value) < 1e308 else value
         for key, value in base.items()
         if key in fields and not _is_runtime(key) and key not in ("name", "seed", *definition.grid)
         if value != fields[key].default

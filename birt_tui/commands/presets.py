@@ -8,7 +8,7 @@ import birt_engine
 from birt_engine import InputError
 from birt_engine.text import format_bytes
 from birt_tui.commands.options import JsonOption, PresetArgument, SetOption, read_preset
-from birt_tui.console.output import plain, show, show_json, show_text
+from birt_tui.console.output import plain, show, show_json, show_text, tell
 
 commands = typer.Typer(help="List, print and check presets.", no_args_is_help=True)
 
@@ -36,7 +36,8 @@ def _outline(path: Path) -> list[object]:
     except InputError:
         return ["(invalid)"]
     tasks = preset.data.tasks
-    count = tasks if isinstance(tasks, int) else len(tasks)
+    count: object = len(tasks) if isinstance(tasks, list) else tasks
+    count = "by domain" if preset.data.scenario == "domains" else count
     return [preset.method, preset.data.dataset, count, preset.training.epochs]
 
 
@@ -84,6 +85,8 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
     ]
     noise = [table(["Noise", "Probability", "Expected firings", ""], gates)] if gates else []
     show(facts(overview), *noise)
+    for warning in plan.warnings:
+        tell(f"Warning: {warning}")
 
 
 @commands.command()
