@@ -4,13 +4,13 @@ Speed does not depend on what the pixels show, so no data set is needed.
 """
 
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
+import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -63,6 +63,10 @@ def seconds_of(work: Callable[[], object], device: torch.device) -> float:
 def peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved()
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 

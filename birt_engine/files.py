@@ -2,12 +2,34 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_SUFFIX = ".partial"
+PATIENCE_SECONDS = 10.0
+_RETRY_SECONDS = 0.02
+_IN_USE = (5, 32)  # Windows' "access is denied" and "used by another process"
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows neither replaces, moves nor removes what a reader or a virus scanner has open."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            change()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() >= deadline:
+                raise
+        time.sleep(_RETRY_SECONDS)
+
+
+def remove(path: Path) -> None:
+    """If it is there."""
+    patiently(lambda: path.unlink(missing_ok=True))
 
 
 @contextmanager
@@ -19,15 +41,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(lambda: partial.replace(path))
     finally:
-        partial.unlink(missing_ok=True)
+        remove(partial)
 
 
 def remove_partial_files(folder: Path) -> None:
     """What a killed writer left behind, at any depth."""
     for partial in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
-        partial.unlink(missing_ok=True)
+        remove(partial)
 
 
 def replace_text(path: Path, text: str) -> None:

@@ -2,5 +2,8 @@
 
 import time
 
+from birt_engine.system.cores import wait_without_spinning
+
 # Before any slow import, so that --max-time counts the start-up too.
 LAUNCHED = time.monotonic()
+wait_without_spinning()  # before anything imports torch

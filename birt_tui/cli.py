@@ -1,21 +1,21 @@
 """The `birt-tui` command."""
 
-import io
 import sys
 from typing import Annotated
 
 import typer
 
 from birt_engine import InputError
-from birt_tui.commands import export, methods, predict, presets, report, run, runs, sweep
+from birt_tui.commands import doctor, export, methods, predict, presets, report, run, runs, sweep
 from birt_tui.commands.options import require_terminal
-from birt_tui.console.output import BAD_INPUT, FAILED_RUN, show_error, show_text
+from birt_tui.console.output import BAD_INPUT, FAILED_RUN, prepare_stdout, show_error, show_text
 
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 cli.command()(run.run)
 cli.command()(run.resume)
 cli.command()(predict.predict)
 cli.command()(methods.methods)
+cli.command()(doctor.doctor)
 cli.command()(sweep.sweep)
 cli.command("report")(report.report)
 runs.commands.command("compare")(report.compare)
@@ -43,8 +43,7 @@ def open_app(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can spell every name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_stdout()
     try:
         cli(prog_name="birt-tui")
     except InputError as error:

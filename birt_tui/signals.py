@@ -1,10 +1,11 @@
-"""Turning Ctrl+C, SIGTERM and SIGHUP into a clean stop."""
+"""Turning Ctrl+C, SIGTERM, SIGHUP and Windows' Ctrl+Break into a clean stop."""
 
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+# No system has all four.
+STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 @contextmanager

@@ -16,6 +16,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+if os.name == "nt":  # these fork, open pseudo-terminals, or have shell scripts play Slurm
+    collect_ignore = ["app/test_terminal.py", "running/test_killing.py", "sweeps/test_slurm.py"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

@@ -22,6 +22,11 @@ def swap_pairs(tensor: Tensor, dim: int) -> Tensor:
     return tensor.roll(tensor.shape[dim] // 2, dim)
 
 
+def _safely_laid_out(maps: Tensor) -> Tensor:
+    """With channels last, some versions of torch give wrong gradients on MPS (pytorch#175189)."""
+    return maps.contiguous() if maps.is_mps else maps
+
+
 class MirroredConvolution(nn.Module):
     """Convolution, pooling, batch normalisation and ReLU, with half of the filters learned."""
 
@@ -35,12 +40,13 @@ class MirroredConvolution(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         mirrored = (swap_pairs(self.weight, 1) if self.paired else self.weight).flip(3)
-        maps = F.conv2d(maps, torch.cat([self.weight, mirrored]), None, self.stride, self.padding)
+        filters = torch.cat([self.weight, mirrored])
+        maps = F.conv2d(_safely_laid_out(maps), filters, None, self.stride, self.padding)
         maps = F.max_pool2d(maps, self.pool) if self.pool > 1 else maps
         # A pair shares its statistics: seen channels last, its halves are neighbouring pixels.
         batch, channels, side, _ = maps.shape
         halves = maps.permute(0, 2, 3, 1).reshape(batch, side, 2 * side, channels // 2)
-        normalised: Tensor = self.norm(halves.permute(0, 3, 1, 2)).relu_()
+        normalised: Tensor = self.norm(_safely_laid_out(halves.permute(0, 3, 1, 2))).relu_()
         return normalised.permute(0, 2, 3, 1).reshape(batch, side, side, -1).permute(0, 3, 1, 2)
 
 
@@ -71,7 +77,7 @@ class TokenMerger(nn.Module):
         self.positions = nn.Parameter(torch.zeros(tokens // 4, settings.width))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        maps = tokens.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
+        maps = _safely_laid_out(tokens.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2))
         merged = F.gelu(F.max_pool2d(self.convolution(maps), 2)).flatten(2).mT + self.positions
         return torch.cat([merged.mean(dim=1, keepdim=True), merged], dim=1)
 

@@ -7,7 +7,8 @@ from typing import Any, TypedDict
 import torch
 
 from birt_engine.errors import InputError
-from birt_engine.files import remove_partial_files, replacing
+from birt_engine.files import remove, remove_partial_files, replacing
+from birt_engine.system.shortage import exhausted_memory
 
 KEPT_CHECKPOINTS = 2
 
@@ -29,7 +30,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     with replacing(folder / f"{number:08}.pt") as file:
         torch.save(checkpoint, file)
     for outdated in _oldest_first(folder)[:-KEPT_CHECKPOINTS]:
-        outdated.unlink()
+        remove(outdated)
 
 
 def load_checkpoint(folder: Path, log: bytes) -> tuple[Path, Checkpoint] | None:
@@ -41,9 +42,9 @@ def load_checkpoint(folder: Path, log: bytes) -> tuple[Path, Checkpoint] | None:
             if log[checkpoint["log_length"] - 1 : checkpoint["log_length"]] == b"\n":
                 return path, checkpoint
             faults.append(f"{path.name} does not match the event log, which was cut or edited.")
-        except MemoryError:
-            raise
-        except Exception:  # a damaged archive can raise nearly anything
+        except Exception as error:  # a damaged archive can raise nearly anything
+            if exhausted_memory(error):
+                raise
             faults.append(f"{path.name} is damaged, or holds more than tensors and plain values.")
     if faults:
         remedy = "Remove them to train the run again from its start."
@@ -79,4 +80,4 @@ def discard_newer(resumed: Path) -> None:
     """They belong to events that are about to be rewound, and must not pass for the new ones'."""
     for path in _oldest_first(resumed.parent):
         if path > resumed:
-            path.unlink()
+            remove(path)

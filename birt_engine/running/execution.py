@@ -16,6 +16,8 @@ from birt_engine.runs.folder import Run
 from birt_engine.runs.liveness import claim
 from birt_engine.runs.recorder import EventSink, Recorder
 from birt_engine.runs.summary import RunSummary
+from birt_engine.system.cores import wait_without_spinning
+from birt_engine.system.shortage import describe_shortage
 
 
 def execute(
@@ -35,6 +37,7 @@ def execute(
 def _train(recorder: Recorder, control: Control, device: str | None) -> None:
     log_length, was_started = recorder.log.length, bool(recorder.history.starts)
     try:
+        wait_without_spinning()
         recorder.emit(ev.Loading(activity="Loading torch"))
         from birt_engine.running.session import Session
 
@@ -59,4 +62,4 @@ def _train(recorder: Recorder, control: Control, device: str | None) -> None:
 def _cause_of(error: Exception) -> str:
     # torch.save reports a full disk as an error of its own, raised while handling the real one.
     reason = error.__context__ if isinstance(error.__context__, OSError) else error
-    return f"{type(reason).__name__}: {reason}"
+    return describe_shortage(error) or f"{type(reason).__name__}: {reason}"

@@ -26,7 +26,8 @@ from birt_engine.running.checkpoints import (
 from birt_engine.running.keepsakes import keep
 from birt_engine.runs import events as ev
 from birt_engine.runs.recorder import Recorder
-from birt_engine.training.hardware import Hardware
+from birt_engine.system.shortage import exhausted_memory
+from birt_engine.training.hardware import Hardware, fallback_warning, restoring_torch_settings
 from birt_engine.training.step_log import DivergedError
 from birt_engine.training.trainer import Trainer
 
@@ -53,7 +54,7 @@ class Session:
     def train(self, device: str | None, log_length: int) -> Ending:
         """`log_length` is the event log's, as the last process left it."""
         try:
-            with self._logging_warnings(), _restoring_threads():
+            with self._logging_warnings(), restoring_torch_settings():
                 trainer = self._prepare(device, log_length)
                 trainer.run()
                 self.emit(keep(self.run, trainer))
@@ -61,9 +62,6 @@ class Session:
             return "stopped", self.control.stop_cause
         except DivergedError as error:
             return "diverged", str(error)
-        except (torch.OutOfMemoryError, MemoryError) as error:
-            remedy = "Free some and resume, or start again with a lower training.batch_size."
-            return "failed", f"Out of memory. {remedy} {error}"
         return "finished", None
 
     def _prepare(self, device: str | None, log_length: int) -> Trainer:
@@ -85,8 +83,7 @@ class Session:
         plan = Plan(preset, stream.class_names, train_counts, evaluation_counts, stream.channels)
         _check_fit(plan, hardware)
         # The thread count changes the last bits of a sum, so a run keeps its own.
-        if threads := starts[0].threads if starts else preset.runtime.threads:
-            torch.set_num_threads(threads)
+        hardware.configure(starts[0].threads if starts else preset.runtime.threads)
         backbone = build_backbone(preset, stream.channels, classes).to(hardware.device)
         backbone.adapt(stream.train.pixels.__getitem__, stream.tasks[0].train)
         trainer = Trainer(preset, Learner(preset, backbone), stream, hardware, self)
@@ -95,6 +92,8 @@ class Session:
             discard_newer(path)
         self.recorder.replay(self.recorder.rewind(checkpoint["log_length"] if checkpoint else 0))
         self.emit(hardware.describe())
+        if warning := fallback_warning(device or preset.runtime.device):
+            self.emit(ev.Noted(level="warning", text=warning))
         if not checkpoint:
             self._describe(stream, plan)
         self._trainer = trainer
@@ -205,15 +204,6 @@ class Session:
             yield
 
 
-@contextmanager
-def _restoring_threads() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 def _check_fit(plan: Plan, hardware: Hardware) -> None:
     check_fit(plan, hardware.capacity_bytes, f"{hardware.device.type} device")
 
@@ -221,7 +211,7 @@ def _check_fit(plan: Plan, hardware: Hardware) -> None:
 def _restore(trainer: Trainer, checkpoint: Checkpoint) -> None:
     try:
         trainer.load_state_dict(checkpoint["trainer"])
-    except torch.OutOfMemoryError:
-        raise
     except (KeyError, TypeError, RuntimeError) as error:
+        if exhausted_memory(error):
+            raise
         raise InputError("The checkpoint does not fit the run's preset", str(error)) from error

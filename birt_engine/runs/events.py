@@ -47,6 +47,7 @@ class Started(BaseEvent):
     device: str
     hardware: str
     precision: str
+    tf32: bool | None = None  # whether CUDA rounded fp32 inputs; format 1 left that to torch
     threads: int
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from birt_engine.errors import InputError
-from birt_engine.files import replace_text
+from birt_engine.files import patiently, remove, replace_text
 from birt_engine.methods.registry import method_named
 from birt_engine.paths import runs_folder
 from birt_engine.preset.schema import Preset
@@ -61,7 +61,7 @@ class Run:
             (unfinished / PRESET_FILE).write_text(to_toml(preset), encoding="utf-8")
             (unfinished / "events.jsonl").touch()
             replace_text(unfinished / RECORD_FILE, record.model_dump_json(indent=2))
-            unfinished.rename(path)
+            patiently(lambda: unfinished.rename(path))
         except OSError as error:
             shutil.rmtree(unfinished, ignore_errors=True)
             message = f"{error.strerror}. Set BIRT_TUI_HOME to keep runs elsewhere."
@@ -159,8 +159,8 @@ class Run:
 
     def delete(self) -> None:
         with claim(self.path):
-            (self.path / RECORD_FILE).unlink()
-        shutil.rmtree(self.path.resolve())
+            remove(self.path / RECORD_FILE)
+        patiently(lambda: shutil.rmtree(self.path.resolve()))
         self.path.unlink(missing_ok=True)  # it may have been a link to the folder
 
 

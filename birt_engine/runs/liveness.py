@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from birt_engine.errors import InputError
-from birt_engine.files import replace_text
+from birt_engine.files import remove, replace_text
 
 BEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0  # generous, for network mounts and for hosts whose clocks differ
@@ -71,11 +71,13 @@ def refuse_if_live(folder: Path) -> None:
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Be the run's only writer, or refuse."""
-    from filelock import FileLock, Timeout  # slow to import, and readers never need it
+    from filelock import Timeout  # slow to import, and readers never need it
+
+    from birt_engine.system.locks import lock_at
 
     refuse_if_live(folder)  # locks are unreliable on network mounts, so the heartbeat counts too
     try:
-        held = FileLock(folder / LOCK_FILE).acquire(blocking=False)
+        held = lock_at(folder / LOCK_FILE).acquire()
     except Timeout as error:
         raise _live_error(folder, "Another process") from error
     except OSError as error:
@@ -106,4 +108,4 @@ def _beating(heartbeat: Path) -> Iterator[None]:
     finally:
         released.set()
         thread.join()
-        heartbeat.unlink(missing_ok=True)
+        remove(heartbeat)

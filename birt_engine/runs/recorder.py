@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from birt_engine.files import replace_text
+from birt_engine.files import remove, replace_text
 from birt_engine.runs import events as ev
 from birt_engine.runs.folder import Run
 from birt_engine.runs.history import RunHistory
@@ -63,7 +63,7 @@ class Recorder:
 
     def _log_ending(self, event: ev.StatusChanged) -> None:
         # This frees room on a full disk, and a kill cannot leave a summary that the log belies.
-        self.run.summary_path.unlink(missing_ok=True)
+        remove(self.run.summary_path)
         self.log.append(event)
         self.log.sync()
 

@@ -27,7 +27,7 @@ class Runtime(Section):
         None,
         ge=1,
         le=1024,
-        description="CPU threads. Unset, torch's default.",
+        description="CPU threads. Unset, one for each core that the process may use.",
         json_schema_extra=DECIDES_NOTHING,
     )
     checkpoint_seconds: float = Field(

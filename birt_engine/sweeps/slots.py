@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 import psutil
 
+from birt_engine.system.cores import cpu_limits, usable_threads
+
 
 def find_gpus(devices: Collection[str]) -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them. Refuses a `runtime.device` that is not here."""
@@ -21,14 +23,18 @@ def find_gpus(devices: Collection[str]) -> list[str]:
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
 
+def unused_gpu(devices: Collection[str]) -> str | None:
+    """Nobody reads the workers' output, so the sweep must say why `auto` means the CPU."""
+    if "auto" not in devices:
+        return None
+    from birt_engine.training.hardware import fallback_warning
+
+    return fallback_warning("auto")
+
+
 def available_threads() -> int:
-    """Physical cores, within this process's affinity and OMP_NUM_THREADS."""
-    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        limits.append(int(asked))
-    return min(limits)
+    """Physical cores, as far as this process may use them."""
+    return min(usable_threads(psutil.cpu_count(logical=False) or 1), *cpu_limits().values())
 
 
 def worker_environments(jobs: int | None, gpus: list[str]) -> list[dict[str, str]]:

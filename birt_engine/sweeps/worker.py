@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ from birt_engine.errors import InputError
 from birt_engine.runs.folder import Run
 from birt_engine.sweeps.enrolment import Member, mark
 
-_IDLE_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Worker:
@@ -65,11 +66,11 @@ class Worker:
         assert self._process.stdin
         assert self._process.stdout
         self._process.stdin.close()
-        try:
-            status = self._process.wait(grace_seconds)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            status = self._process.wait()
+        deadline = time.monotonic() + grace_seconds
+        while self.alive and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)  # on Windows, Ctrl+C is not heard during `wait`
+        self._process.kill()
+        status = self._process.wait()
         with self._process.stdout, self._errors:
             self._errors.seek(0)
             last_line = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -85,12 +86,14 @@ class Worker:
 def serve(control: Control) -> None:
     """The worker's side."""
     orders: SimpleQueue[dict[str, str]] = SimpleQueue()
-    answers = os.dup(1)
+    requests, answers = os.dup(0), os.dup(1)
     os.dup2(2, 1)  # a library that prints must not be taken for an answer
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)  # on Windows, importing NumPy hangs while stdin is being read
 
     def listen() -> None:
-        # Not sys.stdin, whose lock a daemon thread must not hold when Python exits.
-        with open(0, "rb", buffering=0, closefd=False) as stdin:
+        # Unbuffered, since a daemon thread must not hold a buffer's lock when Python exits.
+        with open(requests, "rb", buffering=0) as stdin:
             for message in map(json.loads, stdin):
                 if "stop" in message:
                     return control.stop(message["stop"])
@@ -100,7 +103,7 @@ def serve(control: Control) -> None:
     threading.Thread(target=listen, daemon=True).start()
     while not control.stop_cause:
         with suppress(Empty):
-            order = orders.get(timeout=_IDLE_POLL_SECONDS)
+            order = orders.get(timeout=_POLL_SECONDS)
             train_member(Path(order["run"]), order["device"], control)
             _free_device_memory()
             with suppress(BrokenPipeError):

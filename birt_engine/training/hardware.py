@@ -1,7 +1,10 @@
 """The device that a run computes on, and its precision."""
 
 import platform
-from contextlib import AbstractContextManager, nullcontext
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -10,23 +13,84 @@ from typing import Self
 import psutil
 import torch
 
+from birt_engine.data.room import memory_limit
 from birt_engine.errors import InputError
 from birt_engine.runs.events import Started
 from birt_engine.settings.runtime import Runtime
+from birt_engine.system.cores import usable_threads
+from birt_engine.system.nvidia import find_card, why_unseen
 
 
 def pick_device(choice: str) -> torch.device:
     if choice == "cpu":  # without waking any accelerator's driver
         return torch.device("cpu")
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    has_cuda = _sees_cuda() and not _why_too_old()
+    present = {"cuda": has_cuda, "mps": torch.backends.mps.is_available()}
     if choice == "auto":
         return torch.device(next((name for name in present if present[name]), "cpu"))
     if not present.get(choice):
-        raise InputError(
-            f"No {choice} device",
-            "torch finds none here. Set runtime.device to auto, or resume with --device auto.",
-        )
+        cause = (choice == "cuda" and _cuda_obstacle()) or "torch finds none here."
+        remedy = "To do without, set runtime.device to auto, or resume with --device auto."
+        raise InputError(f"No {choice} device", f"{cause}\n{remedy}")
     return torch.device(choice)
+
+
+def _sees_cuda() -> bool:
+    with warnings.catch_warnings(action="ignore"):  # `_cuda_obstacle` says it, with the remedy
+        return torch.cuda.is_available()
+
+
+def _why_too_old() -> str | None:
+    """torch calls a card available even when its first kernel would fail."""
+    built = [
+        int(number) for number in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    ]
+    major, minor = torch.cuda.get_device_capability()
+    if 10 * major + minor >= min(built, default=0):
+        return None
+    return (
+        f"it has compute capability {major}.{minor}, and this torch needs {min(built) / 10} or "
+        "more. Install torch and torchvision for an older CUDA."
+    )
+
+
+def _cuda_obstacle() -> str | None:
+    if _sees_cuda():
+        reason = _why_too_old()
+        return reason and f"torch cannot use the {torch.cuda.get_device_name()}: {reason}"
+    card = find_card()
+    return card and f"torch cannot use the {card.name}: {why_unseen(card, torch.version.cuda)}"
+
+
+def fallback_warning(choice: str) -> str | None:
+    """When `auto` means the CPU on a machine that has an NVIDIA card."""
+    if choice == "auto" and pick_device(choice).type == "cpu" and (obstacle := _cuda_obstacle()):
+        return f"Training is on the CPU, because {obstacle}"
+    return None
+
+
+def _uses_tf32() -> tuple[bool, bool]:
+    """For convolutions, and for matrix products."""
+    kinds = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    return kinds[0].fp32_precision == "tf32", kinds[1].fp32_precision == "tf32"
+
+
+def _allow_tf32(convolutions: bool, products: bool) -> None:
+    # These set torch's older flags and its newer ones. Where the two disagree, torch raises.
+    torch.backends.cudnn.allow_tf32 = convolutions
+    torch.backends.cuda.matmul.allow_tf32 = products
+
+
+@contextmanager
+def restoring_torch_settings() -> Iterator[None]:
+    """Undo `Hardware.configure`, for a program that goes on to use torch in its own way."""
+    threads, tf32 = torch.get_num_threads(), _uses_tf32()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        if _uses_tf32() != tf32:
+            _allow_tf32(*tf32)
 
 
 @dataclass(frozen=True)
@@ -43,6 +107,12 @@ class Hardware:
         bf16 = runtime.precision == "bf16" or (has_bf16 and runtime.precision == "auto")
         return cls(device, bf16, cuda and runtime.cuda_graphs)
 
+    def configure(self, threads: int | None) -> None:
+        """For the whole process. cuDNN would otherwise round a convolution's inputs to 10 bits."""
+        torch.set_num_threads(threads or usable_threads(torch.get_num_threads()))
+        if self.device.type == "cuda":
+            _allow_tf32(False, False)
+
     def autocast(self) -> AbstractContextManager[object]:
         # A CUDA graph must record the casts of the weights, so they cannot be cached.
         if self.bf16:
@@ -53,7 +123,7 @@ class Hardware:
     def capacity_bytes(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
-        return psutil.virtual_memory().total
+        return memory_limit()
 
     @property
     def used_bytes(self) -> int:
@@ -80,5 +150,6 @@ class Hardware:
             device=self.device.type,
             hardware=self.name,
             precision="bf16" if self.bf16 else "fp32",
+            tf32=self.device.type == "cuda" and any(_uses_tf32()),
             threads=torch.get_num_threads(),
         )

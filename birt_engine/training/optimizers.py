@@ -33,7 +33,7 @@ class Optimizers:
                 for_adam,
                 lr=self.rate,
                 weight_decay=settings.weight_decay,
-                fused=hardware.device.type != "mps",
+                fused=True,  # the other forms read the rate back from the device for every weight
                 capturable=hardware.graphs,
             )
         ]

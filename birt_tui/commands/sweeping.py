@@ -22,7 +22,7 @@ from birt_engine.sweeps.enrolment import (
 )
 from birt_engine.sweeps.expansion import Sweep
 from birt_engine.sweeps.local import train_locally
-from birt_engine.sweeps.slots import find_gpus, worker_environments
+from birt_engine.sweeps.slots import find_gpus, unused_gpu, worker_environments
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json, tell
 from birt_tui.console.report_table import show_report
 from birt_tui.console.sweep_progress import SweepProgress, tally
@@ -55,7 +55,9 @@ def preview(sweep: Sweep, as_json: bool) -> None:
 
 
 def train_here(sweep: Sweep, jobs: int | None, control: Control, as_json: bool) -> int:
-    gpus = find_gpus({trial.preset.runtime.device for trial in sweep.trials})
+    gpus = find_gpus(devices := {trial.preset.runtime.device for trial in sweep.trials})
+    if warning := unused_gpu(devices):
+        tell(f"Warning: {warning}")
     with stopping_on_signals(control.stop) as signals, directing(sweep.name):
         members = _enrol(sweep)
         runs = [member.run for member in members]
@@ -81,7 +83,7 @@ def train_on_slurm(sweep: Sweep, resources: slurm.Resources, wait: bool, as_json
             with SweepProgress(runs) as progress:
                 slurm.follow(runs, control, progress.poll)
         # A lost connection to the login node must not cancel days of work.
-        if control.stop_cause and set(signals) != {signal.SIGHUP}:
+        if control.stop_cause and {signal.Signals(n).name for n in signals} != {"SIGHUP"}:
             slurm.cancel(runs, control.stop_cause)
     return _conclude(sweep, runs, signals, as_json)
 

@@ -3,6 +3,8 @@
 Every command imports this, even for --help, so Rich and pydantic are imported only when used.
 """
 
+import errno
+import io
 import json
 import os
 import sys
@@ -22,6 +24,13 @@ BAD_INPUT = 2
 AFTER_SIGNAL = 128
 BROKEN_PIPE = AFTER_SIGNAL + 13  # as a shell reports a process that SIGPIPE ended
 _PIPE_WIDTH = 250  # a file or a pipe has no edge to wrap at
+
+
+def prepare_stdout() -> None:
+    """A file or a pipe gets UTF-8 in any locale. A terminal gets escapes for what it lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def plain(text: object, style: str = "") -> "Text":
@@ -65,8 +74,10 @@ def show_text(text: str) -> None:
     try:
         with _dropping_if_lost(sys.stdout):
             print(text, end="", flush=True)
-    except BrokenPipeError:
-        sys.exit(BROKEN_PIPE)
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
+            sys.exit(BROKEN_PIPE)
+        raise
 
 
 def tell(line: str) -> None:

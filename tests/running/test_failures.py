@@ -59,16 +59,31 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(monkeypatch, poison)
     assert outcome(run) == expected
 
 
+def allocate_too_much(*_, **__):
+    torch.empty(2**58)
+
+
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("Tried to allocate 9 GiB"), MemoryError()]
+    ("mishap", "memory"),
+    [(raising(torch.OutOfMemoryError("Tried 9 GiB")), "device"), (allocate_too_much, "host")],
 )
-def test_running_out_of_memory_fails_the_run_and_keeps_its_checkpoint(monkeypatch, error):
-    at_step(monkeypatch, 1, 2, raising(error))
+def test_running_out_of_memory_fails_the_run_and_keeps_its_checkpoint(monkeypatch, mishap, memory):
+    at_step(monkeypatch, 1, 2, mishap)
     run = Run.create(tiny_preset())
     summary = birt_engine.resume(run)
     assert summary.status == run.summary().status == "failed"
-    assert "Out of memory" in summary.cause
+    assert summary.cause.startswith(f"Out of memory on the {memory}.")
     assert load_checkpoint(run.checkpoints_path, run.events_path.read_bytes())
+
+
+@pytest.mark.parametrize("loader", ["torch.load", "birt_engine.learner.Learner.load_state_dict"])
+def test_a_checkpoint_that_finds_no_memory_is_not_called_damaged(monkeypatch, loader):
+    run = stopped_run(tiny_preset())
+    with monkeypatch.context() as patch:
+        patch.setattr(loader, allocate_too_much)
+        assert birt_engine.resume(run).cause.startswith("Out of memory on the host.")
+    birt_engine.resume(run)
+    assert outcome(run) == uninterrupted(tiny_preset())
 
 
 def test_a_full_disk_during_a_checkpoint_keeps_the_earlier_ones(monkeypatch):

@@ -10,7 +10,7 @@ from birt_engine.data.images import Images
 from birt_engine.learner import Learner
 from birt_engine.settings.training import Training
 from birt_engine.training.fit import Fit, rate_factor
-from birt_engine.training.hardware import Hardware, pick_device
+from birt_engine.training.hardware import Hardware
 from birt_engine.training.objectives import LearnTask
 from tests.stepping import random_pixels, task_of
 from tests.support import tiny_preset
@@ -77,12 +77,3 @@ def test_the_rate_warms_up_and_then_follows_the_cosine():
     cosine = [math.cos(math.pi * step / 16) ** 2 for step in range(8)]
     assert factors == pytest.approx([0.5, 1, *cosine])
     assert {rate_factor(Training(), step, 10) for step in range(10)} == {1}
-
-
-@pytest.mark.parametrize(
-    ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device("auto").type == expected

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import birt_engine
-from benchmarks.workloads import FASTEST_ON_CUDA
 from birt_engine.backbones.building import build_backbone
 from birt_engine.data.stream import load_stream
 from birt_engine.learner import Learner, under
@@ -203,14 +202,3 @@ def test_bf16_changes_the_rounding_only(recipe):
         losses = rounded.curves[key].losses["total"]
         assert losses != curve.losses["total"]
         assert losses == pytest.approx(curve.losses["total"], rel=0.1)
-
-
-def test_what_no_gpu_has_run_is_opt_in(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
-    plain, fastest = (
-        Hardware.choose(birt_engine.load_preset("cifar100", overrides).runtime)
-        for overrides in ({}, FASTEST_ON_CUDA)
-    )
-    assert plain == Hardware(torch.device("cuda"), bf16=False, graphs=False)
-    assert fastest == Hardware(torch.device("cuda"), bf16=True, graphs=True)

@@ -1,0 +1,56 @@
+"""The NVIDIA card that a machine has, whether or not torch can use it, and why torch cannot."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+LEAST_DRIVERS = {11: 450, 12: 525, 13: 580}  # by CUDA's major version, as NVIDIA lists them
+_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
+_NONE_GIVEN = 6  # nvidia-smi's exit status in a job that was given no GPU
+_ANSWER_SECONDS = 10
+
+
+class Card(NamedTuple):
+    name: str
+    driver: str | None  # None where no driver answers
+
+
+def find_card() -> Card | None:
+    if tool := shutil.which("nvidia-smi"):
+        query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            reply = subprocess.run(query, capture_output=True, text=True, timeout=_ANSWER_SECONDS)
+            name, _, driver = reply.stdout.partition("\n")[0].rpartition(",")
+            if reply.returncode == _NONE_GIVEN:
+                return None
+            if name and not reply.returncode:
+                return Card(name, driver.strip())
+    return Card("NVIDIA card", None) if any(map(_is_card, PCI_DEVICES.glob("*"))) else None
+
+
+def _is_card(device: Path) -> bool:
+    with suppress(OSError):
+        vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
+        return vendor.strip() == _VENDOR and kind.startswith(_DISPLAY_CLASS)
+    return False
+
+
+def why_unseen(card: Card, cuda: str | None) -> str:
+    """With the remedy. `cuda` is the version that torch was built for."""
+    if card.driver is None:
+        return "no driver answers. Install NVIDIA's driver, or start the container with --gpus all."
+    if cuda is None:
+        return "this torch was built without CUDA. Install a CUDA build of torch and torchvision."
+    least, series = LEAST_DRIVERS.get(int(cuda.partition(".")[0]), 0), card.driver.partition(".")[0]
+    if series.isdecimal() and int(series) < least:
+        return (
+            f"its driver is {card.driver}, and this torch's CUDA {cuda} needs {least} or later. "
+            "Update the driver, or install torch and torchvision for an older CUDA."
+        )
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return f"CUDA_VISIBLE_DEVICES is {visible!r}. Unset it, or name a card that is there."
+    return f"CUDA {cuda} does not start with driver {card.driver}. Restart, or update the driver."

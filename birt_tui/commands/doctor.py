@@ -1,0 +1,61 @@
+"""`birt-tui doctor`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from birt_engine import InputError
+from birt_engine.text import format_bytes
+from birt_tui.commands.options import JsonOption
+from birt_tui.console.output import FAILED_RUN, show, show_json, tell
+
+if TYPE_CHECKING:
+    from birt_engine.running.checkup import Checkup
+
+RuntimeOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="runtime.KEY=VALUE", help="As for a run. May be repeated."),
+]
+
+
+def doctor(assignments: RuntimeOption = None, as_json: JsonOption = False) -> None:
+    """Describe this machine, and check a few steps on its device against the CPU's."""
+    from birt_engine.preset.loading import parse_assignments
+    from birt_tui.console.tables import facts
+
+    runtime = parse_assignments(assignments or [])
+    if others := [key for key in runtime if not key.startswith("runtime.")]:
+        raise InputError(f"Cannot check {others[0]}", "Only runtime.* keys concern the machine.")
+    from birt_engine.running.checkup import check_machine
+
+    checkup = check_machine(runtime)
+    if as_json:
+        show_json(checkup)
+    else:
+        show(facts(_findings(checkup)))
+    for label, lines in (("Warning", checkup.warnings), ("Fault", checkup.faults)):
+        for line in lines:
+            tell(f"{label}: {line}")
+    raise typer.Exit(FAILED_RUN if checkup.faults else 0)
+
+
+def _findings(checkup: "Checkup") -> Iterator[tuple[str, str]]:
+    machine, memory = checkup.machine, format_bytes(checkup.memory_bytes)
+    limits = ", ".join(f"{cpus} by {source}" for source, cpus in checkup.cpu_limits.items())
+    yield "Versions", ", ".join(f"{name} {version}" for name, version in machine.versions.items())
+    yield "System", machine.platform
+    yield "Device", f"{machine.device}: {machine.hardware}, {memory}"
+    yield "Precision", machine.precision + ", with TF32" * bool(machine.tf32)
+    yield "Threads", f"{machine.threads} (CPUs: {limits})"
+    for name, folder in checkup.folders.items():
+        room = (
+            "unusable" if folder.free_bytes is None else f"{format_bytes(folder.free_bytes)} free"
+        )
+        locking = ", locked by leases" * (folder.lock == "lease")
+        yield name.capitalize(), f"{folder.path} ({room}{locking})"
+    for index, (recipe, tried) in enumerate(checkup.steps.items()):
+        outcome = "FAILED"
+        if not tried.fault:
+            outcome = f"{tried.steps} losses within {tried.difference:.0e} of the CPU's plain path"
+        yield "" if index else "Steps", f"{recipe}: {outcome}"

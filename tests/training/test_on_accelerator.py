@@ -1,0 +1,67 @@
+"""Every built-in method and backbone on a pretended GPU. See accelerator.py for what it refuses."""
+
+import pytest
+import torch
+
+import birt_engine
+from birt_engine.methods.naive import Naive
+from tests.stepping import FAST_RECIPE, NOISES, with_noises
+from tests.support import tiny_preset
+from tests.training.accelerator import playing_a_gpu
+
+SHORT = with_noises(*NOISES) | {
+    "data.tasks": 2,
+    "data.train_per_class": 3,  # two would tie in herding
+    "data.test_per_class": 1,
+    "model.blocks": 2,
+    "training.epochs": 1,
+    "training.batch_size": 8,
+    "training.accumulation": 1,
+    "memory.size": 10,
+    "finetune.epochs": 1,
+    "consolidation.probability": 1.0,
+}
+BACKBONES = {"patches": {"model.dropout": 0.1}, "conv": FAST_RECIPE}
+METHODS = [method["name"] for method in birt_engine.list_methods() if not method["package"]]
+
+
+def course_of(preset):
+    run = birt_engine.open_run(birt_engine.train(preset).id)
+    history = run.history()
+    assert history.status == "finished", [e.text for e in history.milestones if e.kind == "note"]
+    losses = [loss for curve in history.curves.values() for loss in curve.losses["total"]]
+    return history.starts[0].device, losses
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_run_keeps_to_its_device_and_never_waits_within_a_step(monkeypatch, method, backbone):
+    preset = tiny_preset(SHORT | BACKBONES[backbone] | {"method": method})
+    _, expected = course_of(preset)
+    with playing_a_gpu(monkeypatch):
+        assert course_of(preset) == ("meta", pytest.approx(expected, rel=1e-3))
+
+
+def test_convolutions_avoid_the_layout_that_mps_gets_wrong(monkeypatch):
+    preset = tiny_preset(SHORT | FAST_RECIPE | {"data.tasks": 1})
+    _, expected = course_of(preset)
+    monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda tensor: tensor.is_meta))
+    with playing_a_gpu(monkeypatch):
+        assert course_of(preset)[1] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda labels: labels + torch.ones(len(labels)), "mixes the host's"),
+        (lambda labels: torch.ones(2).to(labels.device), "takes a tensor from the host"),
+        (lambda labels: bool(labels.any()), "reads back"),
+        (lambda labels: labels.tolist(), "reads back"),
+        (lambda labels: labels[labels > 0], "reads back"),
+        (lambda labels: labels.double(), "no float64"),
+    ],
+)
+def test_the_accelerator_notices_a_slip(monkeypatch, slip, words):
+    monkeypatch.setattr(Naive, "losses", lambda _method, _images, labels, _inputs: slip(labels))
+    with playing_a_gpu(monkeypatch):
+        assert words in birt_engine.train(tiny_preset(SHORT | {"method": "naive"})).cause
