@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-check docs
+.PHONY: demo test lint bench bench-encoding gpu-check model-check docs
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,9 +22,16 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.data
+
+bench-encoding: .venv/.installed
+	$(BIN)/python -m benchmarks.encoding
 
 gpu-check: .venv/.installed
 	$(BIN)/python -m benchmarks.gpu
+
+model-check: .venv/.installed
+	$(BIN)/pytest -m hub tests/backbones/test_pretrained.py
 
 docs: .venv/.installed
 	$(BIN)/birt-tui presets reference > docs/preset-reference.md

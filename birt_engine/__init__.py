@@ -15,6 +15,11 @@ from birt_engine.errors import InputError
 _MODULE_OF = {
     "Preset": "preset.schema",
     "RunSummary": "runs.summary",
+    "attention_maps": "api",
+    "clear_caches": "caches",
+    "evaluate": "api",
+    "export_onnx": "api",
+    "list_caches": "caches",
     "list_methods": "methods.registry",
     "list_runs": "runs.store",
     "load_model": "api",
@@ -22,11 +27,24 @@ _MODULE_OF = {
     "open_run": "runs.store",
     "predict": "api",
     "resume": "api",
+    "survey_data": "data.overview",
+    "teach": "api",
     "train": "api",
 }
 
 if TYPE_CHECKING:
-    from birt_engine.api import load_model, predict, resume, train
+    from birt_engine.api import (
+        attention_maps,
+        evaluate,
+        export_onnx,
+        load_model,
+        predict,
+        resume,
+        teach,
+        train,
+    )
+    from birt_engine.caches import clear_caches, list_caches
+    from birt_engine.data.overview import survey_data
     from birt_engine.methods.registry import list_methods
     from birt_engine.preset.loading import load_preset
     from birt_engine.preset.schema import Preset
@@ -48,6 +66,11 @@ __all__ = [
     "InputError",
     "Preset",
     "RunSummary",
+    "attention_maps",
+    "clear_caches",
+    "evaluate",
+    "export_onnx",
+    "list_caches",
     "list_methods",
     "list_runs",
     "load_model",
@@ -55,5 +78,7 @@ __all__ = [
     "open_run",
     "predict",
     "resume",
+    "survey_data",
+    "teach",
     "train",
 ]

@@ -1,21 +1,24 @@
 """The entry points that need torch. Each imports it on its first call, and not before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from birt_engine.control import Control
+from birt_engine.data.progress import Progress, unwatched
 from birt_engine.errors import InputError
 from birt_engine.preset.loading import build_preset
 from birt_engine.preset.schema import Preset
 from birt_engine.running.execution import execute
+from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import EventSink
 from birt_engine.runs.store import open_run
 from birt_engine.runs.summary import RunSummary
 
 if TYPE_CHECKING:
-    from birt_engine.trained.prediction import Prediction, TrainedModel
+    from birt_engine.trained.model import TrainedModel
+    from birt_engine.trained.prediction import Prediction
 
 RunReference = Run | str | Path
 
@@ -65,14 +68,81 @@ def resume(
 def load_model(run: RunReference) -> "TrainedModel":
     """A finished run's headline model: an `nn.Module` on the CPU, in evaluation mode."""
     run = _as_run(run)
-    from birt_engine.trained.prediction import load_trained_model
+    from birt_engine.trained.model import load_trained_model
 
     return load_trained_model(run)
 
 
-def predict(run: RunReference, paths: str | Path | Sequence[str | Path]) -> list["Prediction"]:
-    """Class probabilities for image files, and for the images under folders."""
+def predict(
+    run: RunReference,
+    paths: str | Path | Sequence[str | Path],
+    *,
+    on_unreadable: Callable[[str, str], object] | None = None,
+    progress: Progress = unwatched,
+) -> list["Prediction"]:
+    """Class probabilities for image files, and for the images under folders.
+
+    With `on_unreadable`, a bad file is passed to it with the reason, and the others are answered.
+    """
     model = load_model(run)
     from birt_engine.trained.prediction import predict_files
 
-    return predict_files(model, [paths] if isinstance(paths, str | Path) else paths)
+    listed = [paths] if isinstance(paths, str | Path) else paths
+    return predict_files(model, listed, on_unreadable, progress)
+
+
+def evaluate(
+    run: RunReference,
+    path: str | Path | None = None,
+    *,
+    corruptions: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    progress: Progress = unwatched,
+) -> Assessment:
+    """On the labelled images at `path`, or on the run's own held-out ones.
+
+    `overrides` are the `data` keys that say how to read `path`.
+    """
+    run = _as_run(run)
+    run.finished()
+    if overrides and path is None:
+        raise InputError("The settings need a path", "They say how to read the images there.")
+    if path is None and not corruptions and (stored := run.evaluation()):
+        return stored
+    from birt_engine.trained.evaluation import assess
+
+    return assess(run, path, overrides or {}, corruptions, progress)
+
+
+def teach(
+    run: RunReference,
+    path: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    aliases: Mapping[str, str] | None = None,
+    on_event: EventSink | None = None,
+    control: Control | None = None,
+) -> RunSummary:
+    """Make a new run from a finished one and the images at `path`, and train it.
+
+    `aliases` says which class a name at `path` stands for; itself, if it is a new one.
+    """
+    from birt_engine.lessons import make_lesson, plan_lesson
+
+    lesson = make_lesson(plan_lesson(_as_run(run), path, overrides, aliases))
+    return train_new(lesson, on_event=on_event, control=control)
+
+
+def export_onnx(run: RunReference, folder: str | Path) -> Path:
+    """Write the headline model as `model.onnx` in that folder, and give its path."""
+    model = load_model(run)
+    from birt_engine.trained.onnx_export import write_onnx
+
+    return write_onnx(model, Path(folder))
+
+
+def attention_maps(run: RunReference, image: str | Path) -> dict[str, list[list[float]]]:
+    """For each of the run's models, the class token's attention to each patch. It sums to 1."""
+    from birt_engine.trained.attention import attention_of
+
+    return attention_of(_as_run(run), image)

@@ -11,6 +11,7 @@ from birt_engine.memory.episodic import EpisodicMemory
 from birt_engine.methods.registry import method_named
 from birt_engine.settings.common import CommonSettings
 from birt_engine.task import Task
+from birt_engine.tensor_files import by_first_name, flattened, under
 
 State = dict[str, Tensor]
 
@@ -58,25 +59,16 @@ class Learner:
                 parts[f"classifiers.{name}"] = copy.state_dict()
             else:
                 parts[f"backbones.{name}"] = copy.learnt_state()
-        return {f"{part}.{key}": v for part, state in parts.items() for key, v in state.items()}
+        return flattened(parts)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         backbone, method = self.backbone, self.method
         backbone.load_learnt_state(under("backbone", state))
         self.memory.load_state_dict(under("memory", state), backbone.device)
         method.kept = {name: v.to(backbone.device) for name, v in under("kept", state).items()}
-        for name, weights in _by_name(under("classifiers", state)).items():
+        for name, weights in by_first_name(under("classifiers", state)).items():
             method.copies[name] = method.frozen_copy(backbone.classifier)
             method.copies[name].load_state_dict(weights)
-        for name, weights in _by_name(under("backbones", state)).items():
+        for name, weights in by_first_name(under("backbones", state)).items():
             method.copies[name] = method.frozen_copy(backbone)
             method.copies[name].load_learnt_state(weights)
-
-
-def under(prefix: str, state: Mapping[str, Tensor]) -> State:
-    start = f"{prefix}."
-    return {key.removeprefix(start): v for key, v in state.items() if key.startswith(start)}
-
-
-def _by_name(state: State) -> dict[str, State]:
-    return {name: under(name, state) for name in dict.fromkeys(k.split(".")[0] for k in state)}

@@ -7,19 +7,28 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from birt_engine.backbones.sizes import attended_tokens, count_parameters, representation_shape
+import psutil
+
+from birt_engine.backbones.pretrained_sizes import PretrainedSizes
+from birt_engine.backbones.sizes import (
+    count_activations,
+    count_parameters,
+    encodes_once,
+    representation_bytes,
+)
 from birt_engine.data.curriculum import Census
 from birt_engine.data.outline import checked_curriculum, survey_for_training
 from birt_engine.data.progress import Progress, unwatched
 from birt_engine.data.room import memory_limit, stays_mapped
-from birt_engine.errors import InputError
+from birt_engine.errors import InputError, PresetError
 from birt_engine.methods.registry import method_named
 from birt_engine.preset.known_data import KNOWN_DATA
 from birt_engine.preset.schema import Preset
 from birt_engine.preset.tasks import equal_shares, task_ranges, task_sizes
-from birt_engine.text import format_bytes
+from birt_engine.text import format_bytes, format_duration
 
 FLOAT_BYTES = 4
+CORE_FLOPS = 80e9  # what a recent laptop's core makes of a transformer
 RARELY = 3  # a gate that is expected to fire less often stays shut in over 5% of runs
 
 
@@ -37,6 +46,19 @@ class GatePlan(NamedTuple):
         return self.probability > 0 and self.expected < RARELY
 
 
+class Encoding(NamedTuple):
+    images: int
+    disk_bytes: int  # of the decoded and the encoded images
+    cpu_seconds: float
+    is_of_this_model: bool  # or of a small stand-in, until the model has been downloaded
+
+    def __str__(self) -> str:
+        return (
+            f"{self.images:,} images once, in roughly {format_duration(self.cpu_seconds)} on this "
+            f"CPU, into {format_bytes(self.disk_bytes)} of cache; less where they are cached"
+        ) + "; more if the model turns out larger than a ViT-S" * (not self.is_of_this_model)
+
+
 @dataclass(frozen=True)
 class Plan:
     """Classes are in the order of learning."""
@@ -50,6 +72,7 @@ class Plan:
     task_counts: list[dict[int, int]] | None = None
     domains: list[str] = field(default_factory=list)  # each task's, if tasks are domains
     warnings: list[str] = field(default_factory=list)  # those that need no image opened
+    inherited_rows: list[int] = field(default_factory=list)  # a lesson's memory, by class
 
     @cached_property
     def _task_counts(self) -> list[dict[int, int]]:
@@ -61,7 +84,8 @@ class Plan:
     @cached_property
     def _counts_so_far(self) -> list[list[int]]:
         """After each task, the training images that each class has had."""
-        totals = accumulate(map(Counter[int], self._task_counts))
+        inherited = Counter(dict(enumerate(self.inherited_rows)))
+        _, *totals = accumulate(map(Counter[int], self._task_counts), initial=inherited)
         return [list(total.values()) for total in totals]
 
     @property
@@ -91,6 +115,9 @@ class Plan:
     def _steps(self, images: int, epochs: int) -> int:
         return epochs * math.ceil(images / self.preset.training.batch_size)
 
+    def _epochs(self, images: int) -> int:
+        return self.preset.traits.epochs(self.preset.training, self._steps(images, 1))
+
     @property
     def _finetune_epochs(self) -> int:
         return self.preset.finetune.epochs if self.preset.finetunes else 0
@@ -98,8 +125,7 @@ class Plan:
     @property
     def training_steps(self) -> list[int]:
         """By task."""
-        epochs = self.preset.training.epochs
-        return [self._steps(images, epochs) for images in self._task_images]
+        return [self._steps(images, self._epochs(images)) for images in self._task_images]
 
     @property
     def finetune_steps(self) -> list[int]:
@@ -109,7 +135,7 @@ class Plan:
     @property
     def total_images(self) -> int:
         tuning = self._finetune_epochs * sum(self._balanced_images)
-        return self.preset.training.epochs * sum(self.train_counts) + tuning
+        return sum(self._epochs(images) * images for images in self._task_images) + tuning
 
     @property
     def image_bytes(self) -> int:
@@ -119,37 +145,50 @@ class Plan:
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
         method = method_named(self.preset.method)
-        exemplar_bytes = (
-            method.extra_row_bytes(len(self.class_names))
-            + {
-                "nothing": 0,
-                "images": self.image_bytes,
-                "representations": FLOAT_BYTES * math.prod(representation_shape(self.preset)),
-            }[method.stores]
-        )
-        size = self.preset.memory.size
-        return exemplar_bytes * max(sum(equal_shares(size, each)) for each in self._counts_so_far)
+        is_encoded = method.stores == "representations" or encodes_once(self.preset)
+        row_bytes = representation_bytes(self.preset) if is_encoded else self.image_bytes
+        row_bytes += method.extra_row_bytes(len(self.class_names))
+        rows = max(sum(equal_shares(self.memory_rows, each)) for each in self._counts_so_far)
+        return row_bytes * rows if self.preset.has_memory else 0
+
+    @property
+    def memory_rows(self) -> int:
+        """The most that it may hold."""
+        return self.preset.memory.size
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """What a pretrained g's one pass takes, if none of the images is cached yet."""
+        if (sizes := PretrainedSizes.of(self.preset)) is None:
+            return None
+        images = sum(self.train_counts) + sum(self.evaluation_counts)
+        cores = self.preset.runtime.threads or psutil.cpu_count(logical=False) or 1
+        seconds = images * sizes.encoding_flops / (cores * CORE_FLOPS)
+        disk = images * (representation_bytes(self.preset) + self.image_bytes)
+        return Encoding(images, disk, seconds, sizes.is_known)
 
     @property
     def gates(self) -> dict[str, GatePlan]:
-        chances = sum(self.training_steps[1:])
+        chances = sum(self.training_steps[0 if self.inherited_rows else 1 :])
         return {gate: GatePlan(p, chances) for gate, p in self.preset.traits.gates.items()}
 
     @property
     def device_bytes(self) -> dict[str, int]:
         """A low estimate of what a run holds at once, by the keys that would shrink each part."""
-        model = self.preset.model
         rows = min(self.preset.training.batch_size, max(self._task_images))
         if self.preset.has_memory and len(self.tasks) > 1:
             rows += self.preset.replay_batch_size
-        activations = (
-            rows * attended_tokens(self.preset) * model.blocks * (4 * model.width + model.mlp_width)
-        )
+        activations = rows * count_activations(self.preset)
+        pretrained = PretrainedSizes.of(self.preset)
+        frozen = pretrained.frozen_parameters if pretrained else 0
         images = self.image_bytes * (sum(self.train_counts) + sum(self.evaluation_counts))
-        is_mapped = self.preset.data.dataset == "folder" and stays_mapped(images)
+        is_mapped = self.preset.data.dataset == "folder" and (
+            bool(pretrained) or stays_mapped(images)
+        )
         return {
             # The weights, their gradients and Adam's two moments.
-            "the model (model.width, model.blocks)": 4 * FLOAT_BYTES * self.parameters,
+            "the model (model.width, model.blocks)": FLOAT_BYTES
+            * (4 * self.parameters - 3 * frozen),
             "a step (training.batch_size, model.patch_size)": FLOAT_BYTES * activations,
             # While it is rebuilt, the old rows and the new exist together.
             "the memory (memory.size)": 2 * self.memory_bytes,
@@ -159,6 +198,8 @@ class Plan:
 
 def plan_run(preset: Preset, progress: Progress = unwatched) -> Plan:
     """`data.path` is surveyed, which takes a moment when it holds many files."""
+    if (sizes := PretrainedSizes.of(preset)) and (problems := list(sizes.problems())):
+        raise PresetError(preset.name, problems)
     if survey := survey_for_training(preset.data, progress):
         survey.refuse()
         census, channels = Census.of_survey(survey), 3

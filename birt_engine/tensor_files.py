@@ -11,6 +11,19 @@ from birt_engine.errors import InputError
 from birt_engine.files import replacing
 
 
+def flattened(parts: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {f"{part}.{key}": v for part, state in parts.items() for key, v in state.items()}
+
+
+def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    start = f"{prefix}."
+    return {key.removeprefix(start): v for key, v in state.items() if key.startswith(start)}
+
+
+def by_first_name(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    return {name: under(name, state) for name in dict.fromkeys(k.split(".")[0] for k in state)}
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> str:
     """Gives the file's SHA-256."""
     own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}

@@ -6,14 +6,31 @@ from typing import Annotated
 import typer
 
 from birt_engine import InputError
-from birt_tui.commands import doctor, export, methods, predict, presets, report, run, runs, sweep
+from birt_tui.commands import (
+    cache,
+    data,
+    doctor,
+    evaluate,
+    export,
+    methods,
+    predict,
+    presets,
+    report,
+    run,
+    runs,
+    sweep,
+    teach,
+)
 from birt_tui.commands.options import require_terminal
 from birt_tui.console.output import BAD_INPUT, FAILED_RUN, prepare_stdout, show_error, show_text
 
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 cli.command()(run.run)
 cli.command()(run.resume)
+cli.command()(teach.teach)
 cli.command()(predict.predict)
+cli.command()(evaluate.evaluate)
+cli.command()(data.data)
 cli.command()(methods.methods)
 cli.command()(doctor.doctor)
 cli.command()(sweep.sweep)
@@ -22,6 +39,7 @@ runs.commands.command("compare")(report.compare)
 runs.commands.command()(export.export)
 cli.add_typer(presets.commands, name="presets")
 cli.add_typer(runs.commands, name="runs")
+cli.add_typer(cache.commands, name="cache")
 
 
 @cli.callback(invoke_without_command=True)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from birt_engine.backbones import augment
+from birt_engine.backbones.attention import attention_weights
 from birt_engine.backbones.blocks import Block
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier, Head
 from birt_engine.backbones.sizes import attended_tokens
@@ -99,10 +100,22 @@ class Backbone(nn.Module):
         return self
 
 
+class _LastBlock(Block):
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        """(batch, heads, tokens)."""
+        attention, tokens = self.attention, self.attention_norm(tokens)
+        projected = attention.query(tokens[:, :1]), attention.key_value(tokens).chunk(2, dim=2)[0]
+        queries, keys = (
+            each.unflatten(2, (attention.heads, -1)).transpose(1, 2) for each in projected
+        )
+        return attention_weights(queries, keys)[:, :, 0]
+
+
 def untrained_classifier(preset: CommonSettings, merger: nn.Module, classes: int) -> Classifier:
     """The preset's blocks after g's, a layer norm and a linear head."""
     model = preset.model
     depth = model.blocks - model.encoder_blocks
-    blocks = [Block(model, class_token_only=index == depth - 1) for index in range(depth)]
+    blocks = [*(Block(model) for _ in range(depth - 1)), _LastBlock(model, class_token_only=True)]
     head = Head(model.width, classes)
-    return Classifier(merger, blocks, nn.LayerNorm(model.width), head, attended_tokens(preset))
+    attention = (model.heads, attended_tokens(preset), attended_tokens(preset))
+    return Classifier(merger, blocks, nn.LayerNorm(model.width), head, attention)

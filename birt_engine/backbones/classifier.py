@@ -1,17 +1,18 @@
 """f: from representations to logits, through a head that can grow."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from birt_engine.backbones.blocks import Block
-
 CHUNK_ROWS = 128  # rows in a forward pass that takes no gradient
 
 
 class Head(nn.Linear):
+    starts_at_means = False  # whether a new class is first pointed at its features' mean
+
     def grow(self, classes: int) -> None:
         """New classes start at zero."""
         more, self.out_features = classes - self.out_features, classes
@@ -29,15 +30,20 @@ class Head(nn.Linear):
 
 class Classifier(nn.Module):
     def __init__(
-        self, merger: nn.Module, blocks: Sequence[Block], norm: nn.Module, head: Head, tokens: int
+        self,
+        merger: nn.Module,
+        blocks: Sequence[nn.Module],
+        norm: nn.Module,
+        head: Head,
+        attention: tuple[int, int, int],
     ) -> None:
-        """`merger` comes before the blocks, and gives them that many `tokens`."""
+        """`merger` comes before the blocks, whose `attention` is (heads, queries, keys)."""
         super().__init__()
         self.merger = merger
         self.blocks = nn.ModuleList(blocks)
         self.norm = norm
         self.head = head
-        self._attention = (blocks[0].attention.heads if blocks else 0, tokens, tokens)
+        self._attention = attention
 
     def attention_shape(self, rows: int) -> tuple[int, ...]:
         """Of attention noise: (blocks, the batch's last rows, heads, queries, keys)."""
@@ -53,6 +59,15 @@ class Classifier(nn.Module):
     def forward(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
         logits: Tensor = self.head(self.features(tokens, attention_noise))
         return logits.float()
+
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        """How the class token attends to the others in the last block: (rows, heads, tokens)."""
+        tokens = self.merger(tokens)
+        for block in self.blocks[:-1]:
+            tokens = block(tokens)
+        last: Any = self.blocks[-1]
+        attention: Tensor = last.class_attention(tokens)
+        return attention[:, :, 1:]
 
     def in_chunks(self, tokens: Tensor) -> Tensor:
         """The logits of any number of stored rows."""

@@ -24,7 +24,7 @@ class PatchEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         patches = self.patches(images).flatten(2).mT
-        tokens = torch.cat([self.class_token.expand(len(images), 1, -1), patches], dim=1)
+        tokens = torch.cat([self.class_token.expand(images.shape[0], 1, -1), patches], dim=1)
         representations: Tensor = self.blocks(self.dropout(tokens + self.positions))
         return representations
 

@@ -1,5 +1,8 @@
 """The sizes of a preset's model, without building it."""
 
+import math
+
+from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.settings.common import CommonSettings
 
 
@@ -14,12 +17,34 @@ def attended_tokens(preset: CommonSettings) -> int:
 
 def representation_shape(preset: CommonSettings) -> tuple[int, int]:
     """g's output for one image: tokens, and numbers per token."""
+    if pretrained := PretrainedSizes.of(preset):
+        return pretrained.tokens, pretrained.shape.width
     if preset.model.stem == "conv":
         return count_patches(preset), preset.model.stem_channels
     return attended_tokens(preset), preset.model.width
 
 
+def encodes_once(preset: CommonSettings) -> bool:
+    """Whether g is frozen from the start, so that its outputs stand in for the images."""
+    return preset.model.pretrained is not None
+
+
+def representation_bytes(preset: CommonSettings) -> int:
+    """Those that are encoded once are kept in half precision."""
+    return (2 if encodes_once(preset) else 4) * math.prod(representation_shape(preset))
+
+
+def count_activations(preset: CommonSettings) -> int:
+    """A low estimate of the numbers that a step holds for each row."""
+    if pretrained := PretrainedSizes.of(preset):
+        return pretrained.activations
+    model = preset.model
+    return attended_tokens(preset) * model.blocks * (4 * model.width + model.mlp_width)
+
+
 def count_parameters(preset: CommonSettings, channels: int, classes: int) -> int:
+    if pretrained := PretrainedSizes.of(preset):
+        return pretrained.frozen_parameters + pretrained.trained_parameters(classes)
     model, width = preset.model, preset.model.width
     attention = (4 * width + 1 + 3 * model.qkv_bias) * width
     mlp = 2 * width * model.mlp_width + model.mlp_width + width

@@ -22,10 +22,24 @@ def _conflict(key: str, other_key: str, message: str) -> Conflict:
 
 def find_conflicts(preset: CommonSettings) -> list[Conflict]:
     """The conflicts that show without opening the data."""
-    conflicts = [*_model_conflicts(preset), *_stem_conflicts(preset), *_path_conflicts(preset)]
+    conflicts = list(_path_conflicts(preset))
+    if preset.model.pretrained:
+        conflicts = [*_pretrained_conflicts(preset), *conflicts]
+    else:
+        conflicts = [*_model_conflicts(preset), *_stem_conflicts(preset), *conflicts]
     if known := KNOWN_DATA.get(preset.data.dataset):
         conflicts += class_conflicts(preset, known.class_names)
     return conflicts
+
+
+def _pretrained_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
+    for name in ("replay_flip", "replay_shift"):
+        if getattr(preset.augment, name):
+            yield _conflict(
+                f"augment.{name}", "model.pretrained", "must be 0 with a pretrained model"
+            )
+    if preset.model.stem != "patches":
+        yield _conflict("model.stem", "model.pretrained", "must be patches with a pretrained model")
 
 
 def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
@@ -36,6 +50,12 @@ def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     if size % model.patch_size:
         message = f"must divide data.image_size ({size}), and {model.patch_size} does not"
         yield _conflict("model.patch_size", "data.image_size", message)
+    if model.encoder_blocks < 0:
+        yield _conflict(
+            "model.encoder_blocks",
+            "model.pretrained",
+            "must be 0 or more, unless model.pretrained is set",
+        )
     if model.encoder_blocks >= model.blocks:
         message = f"must be less than model.blocks ({model.blocks}), so that f keeps a block"
         yield _conflict("model.encoder_blocks", "model.blocks", message)
@@ -102,7 +122,10 @@ def task_conflicts(data: Data, class_names: Sequence[str]) -> Iterator[Conflict]
 
 def class_conflicts(preset: CommonSettings, class_names: Sequence[str]) -> Iterator[Conflict]:
     yield from task_conflicts(preset.data, class_names)
-    classes = len(class_names)
+    yield from memory_conflicts(preset, len(class_names))
+
+
+def memory_conflicts(preset: CommonSettings, classes: int) -> Iterator[Conflict]:
     too_few = f"must be at least the number of classes ({classes}), one for each"
     if method_named(preset.method).stores == "nothing":
         return

@@ -15,10 +15,10 @@ from birt_engine.methods.registry import (
 )
 from birt_engine.preset.conflicts import find_conflicts
 from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.data import STORED
 from birt_engine.settings.section import Section
 
 CONFLICTS_CHECKED_BY_CALLER = "conflicts checked by caller"
-STORED = "stored with a run"  # it opens even if its plug-in has since gone or changed
 _RECORDED_TRAITS = "_recorded_traits"
 
 
@@ -63,6 +63,7 @@ class Preset(CommonSettings):
         object.__setattr__(self, "__pydantic_extra__", {name: tables[name] for name in kept})
 
     def _fill_stored_tables(self) -> None:
+        """A run opens even if its plug-in has since gone or changed."""
         if find_method(self.method) == self.method:
             try:
                 return self._fill_tables()

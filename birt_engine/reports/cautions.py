@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from birt_engine.reports.rows import Row
 from birt_engine.runs.caveats import caveats_of, mismatches
+from birt_engine.text import format_percent
 
 _NAMED = 6
 
@@ -27,5 +28,12 @@ def comparability_warnings(rows: Sequence[Row]) -> Iterator[str]:
             concerned[warning].append(row.label)
     for warning, labels in concerned.items():
         yield f"In {listed(labels)}: {warning}"
+    for row in rows:
+        if row.example.taught_from:
+            links = (
+                f"{link.id} ({link.classes} classes) {format_percent(link.last_accuracy)}"
+                for link in row.example.chain
+            )
+            yield f"{row.label} is a lesson. Last accuracy by run: {', then '.join(links)}."
     if len({tuple(row.seeds) for row in rows}) > 1 and any(len(row.seeds) > 1 for row in rows):
         yield "The rows do not all have the same seeds."

@@ -40,6 +40,11 @@ def _experiment(summary: RunSummary) -> str:
     return json.dumps(deciding_settings(summary.preset) | settled)
 
 
+def _data(summary: RunSummary) -> str:
+    """Empty until it has been read. The same files can be read into other tasks."""
+    return f"{summary.data_fingerprint} {summary.tasks}" if summary.data_fingerprint else ""
+
+
 def _group(entries: Sequence[Entry]) -> list[list[Entry]]:
     """A run that lacks a variant's name or has not read its data joins its settings' first row."""
     variants: dict[str, str] = {}
@@ -49,14 +54,12 @@ def _group(entries: Sequence[Entry]) -> list[list[Entry]]:
         if summary.sweep_variant:
             variants.setdefault(experiment, summary.sweep_variant)
         if summary.data_fingerprint:
-            fingerprints.setdefault(
-                (experiment, summary.preset.data.path), summary.data_fingerprint
-            )
+            fingerprints.setdefault((experiment, summary.preset.data.path), _data(summary))
     groups: dict[tuple[str | None, ...], list[Entry]] = defaultdict(list)
     for run, summary in entries:
         experiment, path = _experiment(summary), summary.preset.data.path
         variant = summary.sweep_variant or variants.get(experiment)
-        data = summary.data_fingerprint or fingerprints.get((experiment, path), path)
+        data = _data(summary) or fingerprints.get((experiment, path), path)
         groups[experiment, variant, data].append((run, summary))
     return list(groups.values())
 

@@ -1,8 +1,11 @@
-"""Users' names as text that matplotlib draws as written."""
+"""The figures' style, and users' names as text that matplotlib draws as written."""
 
 import textwrap
+from contextlib import AbstractContextManager
 from functools import cache
+from typing import Any
 
+import matplotlib.style
 from matplotlib import font_manager
 
 from birt_engine.text import printable
@@ -14,6 +17,23 @@ _FAMILIES = (
     "Arial Unicode MS",
     "Microsoft YaHei",
 )
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 200,
+    "savefig.bbox": "tight",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+
+def figure_style() -> AbstractContextManager[None]:
+    return matplotlib.style.context(["default", _STYLE | {"font.family": font_families()}])
 
 
 @cache

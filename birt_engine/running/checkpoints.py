@@ -9,6 +9,7 @@ import torch
 from birt_engine.errors import InputError
 from birt_engine.files import remove, remove_partial_files, replacing
 from birt_engine.system.shortage import exhausted_memory
+from birt_engine.tensor_files import flattened
 
 KEPT_CHECKPOINTS = 2
 
@@ -72,8 +73,7 @@ def _from_format_1(trainer: dict[str, Any]) -> dict[str, Any]:
         "memory.columns": {name.replace("pixels", "images"): rows for name, rows in columns},
         "classifiers.semantic": method.get("semantic") or {},
     }
-    learner = {f"{part}.{key}": v for part, state in parts.items() for key, v in state.items()}
-    return trainer | {"learner": learner, "exemplars": {}}
+    return trainer | {"learner": flattened(parts), "exemplars": {}}
 
 
 def discard_newer(resumed: Path) -> None:

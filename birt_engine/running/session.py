@@ -5,24 +5,25 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
-from birt_engine.backbones.building import build_backbone
 from birt_engine.control import Control
 from birt_engine.data.pictures import thumbnail_strip
-from birt_engine.data.stream import TaskStream, load_stream
-from birt_engine.errors import InputError, PresetError
+from birt_engine.data.stream import TaskStream
+from birt_engine.errors import InputError
 from birt_engine.files import replacing
-from birt_engine.learner import Learner
 from birt_engine.methods.registry import method_named
-from birt_engine.plan import Plan, check_fit, plan_run
+from birt_engine.plan import Plan, check_fit
 from birt_engine.running.checkpoints import (
     Checkpoint,
     discard_newer,
     load_checkpoint,
     save_checkpoint,
 )
+from birt_engine.running.groundwork import Checks, lay_groundwork, plan_of
+from birt_engine.running.inheriting import inherit
 from birt_engine.running.keepsakes import keep
 from birt_engine.runs import events as ev
 from birt_engine.runs.recorder import Recorder
@@ -57,7 +58,7 @@ class Session:
             with self._logging_warnings(), restoring_torch_settings():
                 trainer = self._prepare(device, log_length)
                 trainer.run()
-                self.emit(keep(self.run, trainer))
+                self.emit(keep(self.run, trainer, self._groundwork))
         except _StopRequestedError:
             return "stopped", self.control.stop_cause
         except DivergedError as error:
@@ -71,22 +72,15 @@ class Session:
         log = self.run.events_path.read_bytes()[:log_length]
         path, checkpoint = load_checkpoint(self.run.checkpoints_path, log) or (None, None)
         hardware = Hardware.choose(preset.runtime, device)
-        self._refuse_before_loading(hardware)
-        self._stream = stream = load_stream(preset, self._report_loading)
-        self._fingerprint = stream.fingerprint
-        self._refuse_changed_data(checkpoint)
-        classes = len(stream.class_names)
-        train_counts, evaluation_counts = (
-            stream.train.counts(classes),
-            stream.evaluation.counts(classes),
-        )
-        plan = Plan(preset, stream.class_names, train_counts, evaluation_counts, stream.channels)
-        _check_fit(plan, hardware)
         # The thread count changes the last bits of a sum, so a run keeps its own.
         hardware.configure(starts[0].threads if starts else preset.runtime.threads)
-        backbone = build_backbone(preset, stream.channels, classes).to(hardware.device)
-        backbone.adapt(stream.train.pixels.__getitem__, stream.tasks[0].train)
-        trainer = Trainer(preset, Learner(preset, backbone), stream, hardware, self)
+        checks = Checks(
+            partial(self._check_plan, hardware), partial(self._check_stream, hardware, checkpoint)
+        )
+        lay = inherit if self.run.record.inherited else lay_groundwork
+        self._groundwork = groundwork = lay(self.run, hardware.device, checks, self._report_loading)
+        trainer = Trainer(preset, groundwork.learner, groundwork.inputs, hardware, self)
+        trainer.tuned = groundwork.tuned
         if path and checkpoint:
             _restore(trainer, checkpoint)
             discard_newer(path)
@@ -95,20 +89,22 @@ class Session:
         if warning := fallback_warning(device or preset.runtime.device):
             self.emit(ev.Noted(level="warning", text=warning))
         if not checkpoint:
-            self._describe(stream, plan)
+            for event in groundwork.described(self.run, self._plan):
+                self.emit(event)
         self._trainer = trainer
         self._checkpoint_due = time.monotonic() + preset.runtime.checkpoint_seconds
         return trainer
 
-    def _refuse_before_loading(self, hardware: Hardware) -> None:
-        """Nobody should wait for a download or for decoding to learn that the preset is wrong."""
-        try:
-            plan = plan_run(self.run.preset)
-        except PresetError:
-            raise
-        except InputError:
-            return  # loading reports the folders' faults, together with the unreadable images
-        _check_fit(plan, hardware)
+    def _check_plan(self, hardware: Hardware, plan: Plan) -> None:
+        check_fit(plan, hardware.capacity_bytes, f"{hardware.device.type} device")
+
+    def _check_stream(
+        self, hardware: Hardware, checkpoint: Checkpoint | None, stream: TaskStream
+    ) -> None:
+        self._fingerprint = stream.fingerprint
+        self._refuse_changed_data(checkpoint)
+        self._plan = plan_of(self.run, stream)
+        self._check_plan(hardware, self._plan)
 
     def _refuse_changed_data(self, checkpoint: Checkpoint | None) -> None:
         prepared, data = self.recorder.history.prepared, self.run.preset.data
@@ -119,25 +115,6 @@ class Session:
                 f"The images in {data.path or data.dataset} are not those that it began with. "
                 "Restore them, or start a new run.",
             )
-
-    def _describe(self, stream: TaskStream, plan: Plan) -> None:
-        self.emit(
-            ev.Prepared(
-                tasks=stream.task_names,
-                train_counts=plan.train_counts,
-                evaluation_counts=plan.evaluation_counts,
-                evaluated_on=self.run.preset.evaluated_on,
-                data_fingerprint=stream.fingerprint,
-                channels=stream.channels,
-                parameters=plan.parameters,
-                total_images=plan.total_images,
-                task_names=[task.name for task in stream.tasks if task.name],
-            )
-        )
-        for note in stream.notes:
-            self.emit(ev.Noted(text=note))
-        for warning in stream.warnings:
-            self.emit(ev.Noted(level="warning", text=warning, about_results=True))
 
     def _report_loading(self, activity: str, done: int, total: int) -> None:
         self.poll()
@@ -166,12 +143,16 @@ class Session:
             time.sleep(_PAUSE_POLL_SECONDS)
         self.emit(ev.StatusChanged(status="running"))
 
+    @property
+    def image_bytes(self) -> int:
+        return self._plan.image_bytes
+
     def task_ended(self) -> None:
         self._save()
 
     def show_exemplars(self, label: int, rows: list[int]) -> None:
         if self.run.preset.keeps_thumbnails:
-            pixels = self._stream.train.pixels[torch.tensor(rows)]
+            pixels = self._groundwork.stream.train.pixels[torch.tensor(rows)]
             with replacing(self.run.thumbnails_path(label)) as file:
                 thumbnail_strip(pixels.numpy()).save(file, "PNG")
 
@@ -202,10 +183,6 @@ class Session:
         with warnings.catch_warnings():
             warnings.showwarning = keep  # type: ignore[assignment]
             yield
-
-
-def _check_fit(plan: Plan, hardware: Hardware) -> None:
-    check_fit(plan, hardware.capacity_bytes, f"{hardware.device.type} device")
 
 
 def _restore(trainer: Trainer, checkpoint: Checkpoint) -> None:

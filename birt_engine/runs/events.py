@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
+from birt_engine.backbones.architecture import Origin
+
 Status = Literal[
     "queued", "running", "paused", "finished", "stopped", "interrupted", "diverged", "failed"
 ]
@@ -64,10 +66,13 @@ class Prepared(BaseEvent):
     parameters: int
     total_images: int  # over all epochs of training and fine-tuning
     task_names: list[str] = []  # where the tasks are domains
+    pretrained: Origin | None = None
+    inherited_classes: list[str] = []  # a lesson's parent's
 
     @property
     def class_names(self) -> list[str]:
-        return list(dict.fromkeys(name for task in self.tasks for name in task))
+        groups = [self.inherited_classes, *self.tasks]
+        return list(dict.fromkeys(name for group in groups for name in group))
 
 
 class PhaseBegan(BaseEvent):
@@ -113,6 +118,15 @@ class Evaluated(BaseEvent):
     class_images: list[int] = []
 
 
+class LessonBegan(BaseEvent):
+    """The parent's headline model, on all the images that the lesson is measured on."""
+
+    kind: Literal["lesson"] = "lesson"
+    known: int  # classes
+    correct: list[int]  # by task
+    class_correct: list[int]
+
+
 class TaskEnded(BaseEvent):
     kind: Literal["task ended"] = "task ended"
     task: int
@@ -123,6 +137,8 @@ class WeightsSaved(BaseEvent):
     kind: Literal["weights"] = "weights"
     sha256: str
     learner_sha256: str | None = None  # format 1 kept no learner
+    held_out_bytes: int = 0  # of the outputs of g that are kept for lessons to measure on
+    unknown_below: float | None = None  # the familiarity under which an image is unknown
 
 
 class Noted(BaseEvent):
@@ -146,6 +162,7 @@ Event = (
     | Stepped
     | MemoryUpdated
     | Evaluated
+    | LessonBegan
     | TaskEnded
     | WeightsSaved
     | Noted

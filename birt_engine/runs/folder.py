@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -13,14 +14,17 @@ from birt_engine.files import patiently, remove, replace_text
 from birt_engine.methods.registry import method_named
 from birt_engine.paths import runs_folder
 from birt_engine.preset.schema import Preset
-from birt_engine.runs.events import Status
+from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.events import Prepared, Status, WeightsSaved
 from birt_engine.runs.history import RunHistory
+from birt_engine.runs.lineage import Inheritance
 from birt_engine.runs.liveness import claim, live_writer, refuse_if_live
 from birt_engine.runs.log import LogReader
 from birt_engine.runs.summary import FORMAT_VERSION, Results, RunRecord, RunSummary, collect_results
 
 RECORD_FILE = "run.json"
 PRESET_FILE = "preset.toml"
+INHERITED_FOLDER = "inherited"
 LIVE_STATUSES = ("running", "paused")
 _ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
 
@@ -38,9 +42,15 @@ class Run:
 
     @classmethod
     def create(
-        cls, preset: Preset, *, sweep: str | None = None, sweep_variant: str | None = None
+        cls,
+        preset: Preset,
+        *,
+        sweep: str | None = None,
+        sweep_variant: str | None = None,
+        inherited: Inheritance | None = None,
+        inherited_files: Iterable[Path] = (),
     ) -> Self:
-        """Make a queued run."""
+        """Make a queued run. A lesson gets its own copy of its parent's files."""
         from birt_engine.preset.toml_text import (
             to_toml,  # slow to import, and readers never need it
         )
@@ -52,6 +62,8 @@ class Run:
             sweep=sweep,
             sweep_variant=sweep_variant,
             preset=preset,
+            taught_from=inherited.chain[-1].id if inherited else None,
+            inherited=inherited,
             traits=method_named(preset.method).traits(preset),
         )
         path = runs_folder() / record.id
@@ -60,6 +72,9 @@ class Run:
             unfinished.mkdir(parents=True)
             (unfinished / PRESET_FILE).write_text(to_toml(preset), encoding="utf-8")
             (unfinished / "events.jsonl").touch()
+            for file in inherited_files:
+                (unfinished / INHERITED_FOLDER).mkdir(exist_ok=True)
+                shutil.copyfile(file, unfinished / INHERITED_FOLDER / file.name)
             replace_text(unfinished / RECORD_FILE, record.model_dump_json(indent=2))
             patiently(lambda: unfinished.rename(path))
         except OSError as error:
@@ -98,6 +113,14 @@ class Run:
         return self.path / "learner.safetensors"
 
     @property
+    def evaluation_path(self) -> Path:
+        return self.path / "evaluation.json"
+
+    def inherited(self, own: Path) -> Path:
+        """A lesson's copy of its parent's such file, which it holds until it has finished."""
+        return self.path / INHERITED_FOLDER / own.name
+
+    @property
     def checkpoints_path(self) -> Path:
         return self.path / "checkpoints"
 
@@ -116,6 +139,21 @@ class Run:
         follower = RunFollower(self)
         follower.poll()
         return follower.history
+
+    def finished(self) -> tuple[Prepared, WeightsSaved]:
+        """What its model is, and what it saved. Refuses a run that has not got that far."""
+        history = self.history()
+        if history.prepared is None or history.saved is None:
+            message = f"It is {history.status}. Finish it with `birt-tui resume {self.reference}`."
+            raise InputError(f"Run {self.id} has no final weights", message)
+        return history.prepared, history.saved
+
+    def evaluation(self) -> Assessment | None:
+        """The headline model's answers on the held-out images. Format 1 kept none."""
+        try:
+            return Assessment.model_validate_json(self.evaluation_path.read_bytes())
+        except (OSError, ValidationError):
+            return None
 
     def summary(self) -> RunSummary:
         was_live = self.is_live

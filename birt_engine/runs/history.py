@@ -59,7 +59,8 @@ class RunHistory:
         self.memory: ev.MemoryUpdated | None = None
         self.evaluations: dict[Variant, list[ev.Evaluated]] = {}
         self.weights_sha256: str | None = None
-        self.learner_sha256: str | None = None
+        self.saved: ev.WeightsSaved | None = None
+        self.lesson: ev.LessonBegan | None = None
         self.state_bytes = 0
         self.warnings: list[str] = []  # about the results
         self.milestones: list[ev.Event] = []  # every event but steps and loading progress
@@ -124,7 +125,9 @@ class RunHistory:
             case ev.Evaluated():
                 self.evaluations.setdefault(Variant(event.model, event.finetuned), []).append(event)
             case ev.WeightsSaved():
-                self.weights_sha256, self.learner_sha256 = event.sha256, event.learner_sha256
+                self.weights_sha256, self.saved = event.sha256, event
+            case ev.LessonBegan():
+                self.lesson = event
             case ev.StatusChanged():
                 self.loading, self.status, self.cause = None, event.status, event.cause
 

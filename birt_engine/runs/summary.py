@@ -5,12 +5,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 
+from birt_engine.backbones.architecture import Origin
 from birt_engine.methods.base import Traits
 from birt_engine.methods.registry import built_in_methods
-from birt_engine.preset.schema import STORED, Preset
+from birt_engine.preset.schema import Preset
 from birt_engine.runs.events import EvaluationSplit, Status
 from birt_engine.runs.history import RunHistory, Variant
+from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost
 from birt_engine.runs.metrics import Metrics, class_accuracy
+from birt_engine.settings.data import STORED
 
 FORMAT_VERSION = 2
 
@@ -30,6 +33,8 @@ class RunRecord(BaseModel):
     sweep_variant: str | None = None
     preset: Annotated[Preset, WrapValidator(_stored_preset)]
     traits: Traits | None = None  # of its method; format 1 had only built-in ones
+    taught_from: str | None = None  # the id of a lesson's parent
+    inherited: Inheritance | None = None
 
     @model_validator(mode="after")
     def _stand_in_for_plug_in(self) -> Self:
@@ -79,12 +84,30 @@ class Results(BaseModel):
     weights_sha256: str | None
     state_bytes: int = Field(default_factory=lambda results: results.get("buffer_bytes", 0))
     warnings: list[str] = []
+    pretrained: Origin | None = None
+    held_out_bytes: int = 0
+    lesson: LessonCost | None = None
 
 
 class RunSummary(Results, RunRecord):
     """A run's record and its results."""
 
     model_config = ConfigDict(defer_build=True)
+
+    @property
+    def chain(self) -> list[Link]:
+        """From the first run, through each lesson, to this one."""
+        own = Link(
+            id=self.id,
+            name=self.name,
+            classes=len(
+                {name for task in self.tasks for name in task}
+                | set(self.inherited.class_names if self.inherited else ())
+            ),
+            last_accuracy=self.last_accuracy,
+            balanced_accuracy=self.balanced_accuracy,
+        )
+        return [*(self.inherited.chain if self.inherited else []), own]
 
 
 def headline_variant(preset: Preset) -> Variant:
@@ -110,6 +133,10 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         final["last_accuracy_before_finetune"] = variants[preset.headline_model].last_accuracy
         if by_class := class_accuracy(prepared.class_names, history.evaluations[last_stage][-1]):
             final |= {"class_accuracy": by_class, "balanced_accuracy": fmean(by_class.values())}
+        if history.lesson:
+            final["lesson"] = lesson_cost(
+                prepared, history.lesson, history.evaluations[last_stage][-1]
+            )
     stepping = history.step_seconds
     return Results(
         status=history.status,
@@ -140,5 +167,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         weights_sha256=history.weights_sha256,
         state_bytes=history.state_bytes,
         warnings=history.warnings,
+        pretrained=prepared.pretrained if prepared else None,
+        held_out_bytes=history.saved.held_out_bytes if history.saved else 0,
         **final,
     )

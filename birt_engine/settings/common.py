@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from birt_engine.settings.data import Data
+from birt_engine.settings.keep import Keep
 from birt_engine.settings.memory import Memory
 from birt_engine.settings.model import Augment, Model
 from birt_engine.settings.runtime import Runtime
@@ -34,6 +35,7 @@ class CommonSettings(Section):
     loss: Loss = Loss()
     finetune: Finetune = Finetune()
     evaluation: Evaluation = Evaluation()
+    keep: Keep = Keep()
     runtime: Runtime = Runtime()
 
     def table(self, name: str) -> Any:

@@ -32,6 +32,13 @@ class Augment(Section):
 class Model(Section):
     """The vision transformer: the encoder g, then the classifier f."""
 
+    pretrained: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="A ViT or DINOv2 to start from: its name on Hugging Face, or its folder. It "
+        "brings its own sizes, and its g is frozen from the start. Unset, train from scratch.",
+    )
     stem: Annotated[Literal["patches", "conv"], AnySpelling] = Field(
         "patches",
         description="`patches` embeds each patch linearly. With `conv`, g is two convolutions, "
@@ -49,7 +56,11 @@ class Model(Section):
         5, ge=1, le=256, description="Transformer blocks in g and f together (num_hidden_layers)."
     )
     encoder_blocks: int = Field(
-        2, ge=0, le=255, description="How many of the blocks belong to g, frozen after task 1."
+        2,
+        ge=-256,
+        le=255,
+        description="How many of the blocks belong to g, frozen after task 1. With a pretrained "
+        "model, -1 is all but the last.",
     )
     heads: int = Field(12, ge=1, le=256, description="Attention heads (num_attention_heads).")
     mlp_width: int = Field(
@@ -69,4 +80,12 @@ class Model(Section):
         True,
         description="Use the device's fastest attention, not the literal softmax "
         "(use_faster_attention). They differ by rounding only.",
+    )
+    cosine_scale: float = Field(
+        20.0, ge=1, le=1000, description="A pretrained model's logits are cosines times this."
+    )
+    encoder_precision: Annotated[Literal["auto", "fp32", "bf16"], AnySpelling] = Field(
+        "auto",
+        description="Of the one pass through a pretrained g. `auto` is `bf16` on CPUs that have it "
+        "natively, otherwise `fp32`.",
     )

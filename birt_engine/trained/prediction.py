@@ -1,87 +1,79 @@
-"""Using a finished run's model on new images."""
+"""Naming the class of image files."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor, nn
 
-from birt_engine.backbones.backbone import Backbone
-from birt_engine.backbones.building import build_backbone
-from birt_engine.backbones.classifier import CHUNK_ROWS
-from birt_engine.data.layout import files_under, is_picture
-from birt_engine.data.pictures import UnreadablePictureError, read_picture
+from birt_engine.data.pictures import UnreadablePictureError
+from birt_engine.data.progress import Progress
+from birt_engine.data.survey.listing import images_under
+from birt_engine.encoding import batch_rows
 from birt_engine.errors import InputError
-from birt_engine.runs.folder import Run
-from birt_engine.tensor_files import read_tensors
+from birt_engine.judging import answer
 from birt_engine.text import printable
+from birt_engine.trained.model import TrainedModel
+
+OnUnreadable = Callable[[str, str], object]  # with the file, and why
 
 
-class Prediction(NamedTuple):
+class _Pair(NamedTuple):
     path: str
     probabilities: dict[str, float]  # by class name, the likeliest first
 
 
-class TrainedModel(nn.Module):
-    """Normalised images, (batch, channels, side, side), to logits in the order of `class_names`."""
+class Prediction(_Pair):
+    """It unpacks as its path and its probabilities."""
 
-    def __init__(self, network: Backbone, class_names: list[str], channels: int, side: int) -> None:
-        super().__init__()
-        self.network = network
-        self.class_names = class_names
-        self.channels = channels
-        self.image_size = side
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(images)
-        return logits
-
-    def preprocess(self, paths: Iterable[str | Path]) -> Tensor:
-        """Image files as the run saw its own: resized, and normalised."""
-        pictures = [read_picture(path, self.image_size, self.channels) for path in paths]
-        return self.network.normalise(torch.from_numpy(np.stack(pictures)))
+    unknown: bool | None = None  # whether it is like no class; None if the run has no threshold
 
 
-def load_trained_model(run: Run) -> TrainedModel:
-    history = run.history()
-    if history.prepared is None or history.weights_sha256 is None:
-        message = f"It is {history.status}. Finish it with `birt-tui resume {run.reference}`."
-        raise InputError(f"Run {run.id} has no final weights", message)
-    names, channels = history.prepared.class_names, history.prepared.channels
-    network = build_backbone(run.preset, channels, len(names))
-    try:
-        network.load_state_dict(read_tensors(run.weights_path, history.weights_sha256))
-    except RuntimeError as error:
-        raise InputError(f"Cannot read {run.weights_path}", str(error)) from error
-    return TrainedModel(network, names, channels, run.preset.data.image_size).eval()
-
-
-def predict_files(model: TrainedModel, paths: Sequence[str | Path]) -> list[Prediction]:
+def predict_files(
+    model: TrainedModel,
+    paths: Sequence[str | Path],
+    on_unreadable: OnUnreadable | None,
+    progress: Progress,
+) -> list[Prediction]:
     """A folder stands for all the images under it."""
-    files = [
-        file
-        for path in paths
-        for file in (filter(is_picture, files_under(path)) if os.path.isdir(path) else [str(path)])
-    ]
+    files = [file for path in paths for file in _files_at(path)]
     if not files:
         raise InputError("No images", f"There are none in {', '.join(map(str, paths))}.")
-    probabilities: list[list[float]] = []
-    faults = []
-    for start in range(0, len(files), CHUNK_ROWS):
-        images = []
-        for file in files[start : start + CHUNK_ROWS]:
+    predictions: list[Prediction] = []
+    faults, size = {}, batch_rows(model.network)
+    for start in range(0, len(files), size):
+        progress("Predicting", start, len(files))
+        readable = []
+        for file in files[start : start + size]:
             try:
-                images.append(model.preprocess([file]))
+                readable.append((file, model.preprocess([file])))
             except UnreadablePictureError as error:
-                faults.append(printable(f"- {file}: {error.message}"))
-        if not faults:
-            with torch.no_grad():
-                probabilities += model(torch.cat(images)).softmax(dim=1).tolist()
-    if faults:
-        raise InputError("Cannot read these images", "\n".join(faults))
-    by_name = (zip(model.class_names, row, strict=True) for row in probabilities)
-    ranked = (dict(sorted(pairs, key=lambda pair: -pair[1])) for pairs in by_name)
-    return list(map(Prediction, files, ranked))
+                faults[file] = error.message
+        if readable and (on_unreadable or not faults):
+            predictions += _predict(model, readable)
+    if faults and not (on_unreadable and predictions):
+        listed = (printable(f"- {file}: {reason}") for file, reason in faults.items())
+        raise InputError("Cannot read these images", "\n".join(listed))
+    if on_unreadable:
+        for file, reason in faults.items():
+            on_unreadable(file, reason)
+    return predictions
+
+
+def _files_at(path: str | Path) -> Iterable[str]:
+    return images_under(path) if os.path.isdir(path) else [str(path)]
+
+
+@torch.no_grad()
+def _predict(model: TrainedModel, images: Sequence[tuple[str, torch.Tensor]]) -> list[Prediction]:
+    tokens = model.network.encode(torch.cat([image for _, image in images]))
+    answers, predictions = answer(model.network.classifier, [tokens]), []
+    rows = answers.logits.softmax(dim=1).tolist()
+    for (file, _), row, unknown in zip(
+        images, rows, answers.unknown(model.unknown_below), strict=True
+    ):
+        ranked = sorted(zip(model.class_names, row, strict=True), key=lambda pair: -pair[1])
+        predictions.append(Prediction(file, dict(ranked)))
+        predictions[-1].unknown = unknown
+    return predictions

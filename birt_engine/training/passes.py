@@ -1,28 +1,26 @@
 """Passes over un-augmented images in evaluation mode: for herding, and for evaluation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
-from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
+from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images import Images
+from birt_engine.encoding import Poll, encoded
+from birt_engine.judging import answer
 from birt_engine.memory.herding import herd
-from birt_engine.runs.events import Evaluated
+from birt_engine.runs.events import Evaluated, LessonBegan
 from birt_engine.task import Task
 
-Poll = Callable[[], None]  # called between chunks; it may raise, to stop the run
-_CUDA_CHUNK_ROWS = 512
 
-
-def encoded(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Iterator[Tensor]:
-    """g's outputs, a chunk at a time."""
-    device = backbone.device
-    for chunk in rows.split(_CUDA_CHUNK_ROWS if device.type == "cuda" else CHUNK_ROWS):
-        poll()
-        yield backbone.encode(backbone.prepare(images.pixels[chunk].to(device)))
+@torch.no_grad()
+def mean_features(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Tensor:
+    """The direction in which one class's features lie."""
+    features = map(backbone.classifier.features, encoded(backbone, images, rows, poll))
+    return F.normalize(F.normalize(torch.cat(list(features))).mean(dim=0), dim=0)
 
 
 @torch.no_grad()
@@ -58,6 +56,17 @@ def evaluate(
         count_outcomes(torch.cat(chunks).cpu(), images.labels[rows], tasks, name, finetuned)
         for name, chunks in logits.items()
     ]
+
+
+def evaluate_before_lesson(
+    backbone: Backbone, model: Classifier, images: Images, tasks: Sequence[Task], poll: Poll
+) -> LessonBegan:
+    """The parent's answers on all the rows that the lesson will be measured on."""
+    rows, known = torch.cat([task.evaluation for task in tasks]), tasks[-1].known
+    logits = answer(model, encoded(backbone, images, rows, poll)).logits
+    logits[:, known:] = -torch.inf
+    counts = count_outcomes(logits, images.labels[rows], tasks, "", finetuned=False)
+    return LessonBegan(known=known, correct=counts.correct, class_correct=counts.class_correct)
 
 
 def count_outcomes(

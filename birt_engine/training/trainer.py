@@ -18,15 +18,25 @@ from birt_engine.preset.schema import Preset
 from birt_engine.preset.tasks import equal_shares
 from birt_engine.randomness import generator_for
 from birt_engine.runs.events import Event, FitPhase, MemoryUpdated, Phase, PhaseBegan, TaskEnded
+from birt_engine.task import Task
 from birt_engine.training.fit import Fit
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.objectives import LearnTask, Objective, TuneOnImages, TuneOnMemory
-from birt_engine.training.passes import evaluate, rank_exemplars
+from birt_engine.training.passes import (
+    evaluate,
+    evaluate_before_lesson,
+    mean_features,
+    rank_exemplars,
+)
 from birt_engine.training.step_log import DivergedError, StepLog
 
 
 class Host(Protocol):
     """Whoever records a run, and decides when it saves, pauses and stops."""
+
+    @property
+    def image_bytes(self) -> int:
+        """Of one image as it was read."""
 
     def emit(self, event: Event) -> None: ...
 
@@ -55,8 +65,9 @@ class Trainer:
         self.evaluation_images = stream.evaluation.to(hardware.device)
         self.tuned: Classifier | None = None  # this task's fine-tuned copy of f_w
         self.stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
+        if self.tasks[0].known or not len(self.tasks[0].train):  # a lesson
+            self.stages.insert(0, Stage(0, "evaluating", Trainer._evaluate_before_lesson))
         self.position = 0
-        self._image_bytes = stream.channels * preset.data.image_size**2
         self._exemplars: dict[int, list[int]] = {}  # by class, the rows that the memory holds
         self._announced = -1
         self._fit: Fit | None = None
@@ -64,12 +75,14 @@ class Trainer:
         self._step_log: StepLog | None = None
 
     def _stages(self, task: int) -> list[Stage]:
-        stages = [Stage(task, "training", Trainer._train)]
-        if self.preset.has_memory:
+        """A task with no rows to train on stands for all that a lesson's parent learnt."""
+        is_learnt_here = len(self.tasks[task].train) > 0
+        stages = [Stage(task, "training", Trainer._train)] * is_learnt_here
+        if self.preset.has_memory and is_learnt_here:
             stages.append(Stage(task, "herding", Trainer._herd))
         stages.append(Stage(task, "evaluating", Trainer._evaluate))
         if self.preset.finetunes:
-            stages.append(Stage(task, "fine-tuning", Trainer._finetune))
+            stages += [Stage(task, "fine-tuning", Trainer._finetune)] * is_learnt_here
             stages.append(Stage(task, "evaluating", Trainer._evaluate_tuned))
         return stages
 
@@ -84,24 +97,38 @@ class Trainer:
             self.position += 1
             is_last = self.position == len(self.stages)
             if is_last or self.stages[self.position].task > task:
-                with torch.no_grad():
-                    self.method.end_task()
-                self.host.emit(TaskEnded(task=task, state_bytes=self.learner.state_bytes))
+                self._end(task)
                 if not is_last:
-                    self.tuned = None
                     self.host.task_ended()
+        self.learner.enter(self.tasks[-1])  # it may have been resumed at its very end
 
-    def models(self) -> dict[str, Classifier]:
+    def _end(self, task: int) -> None:
+        if len(self.tasks[task].train):
+            with torch.no_grad():
+                self.method.end_task()
+        self.host.emit(TaskEnded(task=task, state_bytes=self.learner.state_bytes))
+
+    def models(self, finetuned: bool = True) -> dict[str, Classifier]:
         with torch.no_grad(), self.hardware.autocast():
-            return self.method.models(self.tuned or self.backbone.classifier)
+            return self.method.models((finetuned and self.tuned) or self.backbone.classifier)
 
     def _train(self, task: int) -> None:
+        self.tuned = None
         with torch.no_grad():
+            if self.backbone.classifier.head.starts_at_means and not self._saved_fit:
+                self._point_at_new_classes(self.tasks[task])
             self.method.begin_task()
         trained, rows = self.learner.trained_part, self.tasks[task].train
         self._minimise(LearnTask(self.method, trained, rows, self.train_images), task, "training")
         with torch.no_grad():
             self.method.after_training()
+
+    def _point_at_new_classes(self, task: Task) -> None:
+        images, new = self.train_images, range(task.known, task.seen)
+        rows = [images.rows_of(label, task.train) for label in new]
+        means = [mean_features(self.backbone, images, each, self.host.poll) for each in rows]
+        for classifier in self.learner.classifiers if means else []:
+            classifier.head.point_at(new, torch.stack(means))
 
     def _finetune(self, task: int) -> None:
         if self.tuned is None and not self.preset.finetune.carry_forward:
@@ -152,7 +179,7 @@ class Trainer:
                 task=index,
                 counts=memory.counts,
                 stored_bytes=memory.stored_bytes,
-                image_bytes=len(memory) * self._image_bytes,
+                image_bytes=len(memory) * self.host.image_bytes,
             )
         )
 
@@ -166,7 +193,11 @@ class Trainer:
                     self.host.show_exemplars(label, self._exemplars[label])
 
     def _evaluate(self, task: int, finetuned: bool = False) -> None:
-        models, images, seen = self.models(), self.evaluation_images, self.tasks[: task + 1]
+        models, images, seen = (
+            self.models(finetuned),
+            self.evaluation_images,
+            self.tasks[: task + 1],
+        )
         with self.hardware.autocast():
             evaluations = evaluate(self.backbone, models, images, seen, finetuned, self.host.poll)
         for evaluation in evaluations:
@@ -174,6 +205,12 @@ class Trainer:
 
     def _evaluate_tuned(self, task: int) -> None:
         self._evaluate(task, finetuned=True)
+
+    def _evaluate_before_lesson(self, _: int) -> None:
+        model, images = self.models()[self.preset.headline_model], self.evaluation_images
+        with self.hardware.autocast():
+            began = evaluate_before_lesson(self.backbone, model, images, self.tasks, self.host.poll)
+        self.host.emit(began)
 
     def settle(self) -> None:
         """Emit the steps not yet logged, and make sure that the state is worth saving."""
@@ -201,6 +238,7 @@ class Trainer:
         self.position, self._announced = state["position"], state["announced"]
         self.learner.load_state_dict(state["learner"])
         self._exemplars = state["exemplars"]
+        self.tuned = None
         if state["tuned"] is not None:
             self.tuned = copy.deepcopy(self.backbone.classifier)
             self.tuned.load_state_dict(state["tuned"])

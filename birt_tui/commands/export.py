@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import birt_engine
 from birt_engine import open_run
 from birt_engine.text import printable
 from birt_tui.commands.options import RunArgument
@@ -16,6 +17,7 @@ class ExportFormat(StrEnum):
     CSV = "csv"
     JSON = "json"
     TENSORBOARD = "tensorboard"
+    ONNX = "onnx"
 
 
 def export(
@@ -28,20 +30,25 @@ def export(
         Path | None, typer.Option(metavar="FOLDER", help="Where to write. [default: ./ID-export]")
     ] = None,
 ) -> None:
-    """Write a run's losses, metrics and buffer as CSV, JSON and TensorBoard event files."""
+    """Write a run's losses, metrics and buffer as CSV, JSON and TensorBoard event files.
+
+    With --format onnx, write its model.
+    """
     from birt_engine.reports.export import export_files
     from birt_engine.reports.output import write_files
     from birt_engine.reports.tensorboard_events import has_tensorboard
     from birt_engine.sweeps.expansion import slug
 
     opened = open_run(run)
-    chosen = set(formats or ExportFormat)
+    chosen = set(formats or set(ExportFormat) - {ExportFormat.ONNX})
     if not formats and not has_tensorboard():
         chosen.remove(ExportFormat.TENSORBOARD)
         tell("For TensorBoard's event files too, run pip install tensorboard.")
+    folder = out or Path(f"{slug(opened.id)}-export")
+    if ExportFormat.ONNX in chosen:
+        show_text(printable(str(birt_engine.export_onnx(opened, folder))) + "\n")
     if (status := opened.summary().status) != "finished":
         tell(f"Warning: run {opened.id} is {status}, so the export ends early.")
-    folder = out or Path(f"{slug(opened.id)}-export")
     files = export_files(opened, chosen)
     write_files(folder, files)
     for name in files:

@@ -32,7 +32,7 @@ MaxTimeOption = Annotated[
 ]
 
 
-def _control(max_time: str | None) -> Control:
+def control_for(max_time: str | None) -> Control:
     return Control(None if max_time is None else parse_duration(max_time), since=LAUNCHED)
 
 
@@ -44,7 +44,7 @@ def run(
     max_time: MaxTimeOption = None,
 ) -> None:
     """Train a preset."""
-    control, loaded = _control(max_time), read_preset(preset, assignments)
+    control, loaded = control_for(max_time), read_preset(preset, assignments)
     if headless or as_json or not has_terminal():
         from birt_engine.api import train_new
         from birt_engine.runs.folder import Run
@@ -69,7 +69,7 @@ def resume(
     ] = None,
 ) -> None:
     """Carry a run on from its last checkpoint."""
-    control, opened = _control(max_time), birt_engine.open_run(run)
+    control, opened = control_for(max_time), birt_engine.open_run(run)
     if data_path is not None:
         opened.relocate_data(data_path)
     if headless or as_json or not has_terminal():

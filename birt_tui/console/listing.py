@@ -22,6 +22,8 @@ class RunsListing:
 
     def __init__(self, summaries: Sequence[RunSummary]) -> None:
         self._rows = [[RUN_COLUMNS[title].text(s) for title in _HEADINGS] for s in summaries]
+        for row, summary in zip(self._rows, summaries, strict=True):
+            row[_NAME] = f"{summary.taught_from} → " * bool(summary.taught_from) + row[_NAME]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         widths = [max(map(cell_len, cells)) for cells in zip(_HEADINGS, *self._rows, strict=True)]

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from birt_engine import RunSummary
+from birt_engine.data.survey.table import some
 from birt_engine.runs.caveats import caveats_of
 from birt_engine.runs.history import Variant
 from birt_engine.runs.summary import headline_variant, is_distinct
@@ -58,6 +59,7 @@ def summary_report(summary: RunSummary, reference: str | None = None) -> Iterato
         yield _buffer_table(summary)
     if any(count.chances for count in summary.noise.values()):
         yield _noise_table(summary)
+    yield from _lesson_tables(summary)
 
 
 def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
@@ -65,6 +67,10 @@ def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
     yield "Run", f"{summary.id}  {summary.name}"
     yield "Status", " ".join(filter(None, [summary.status + ".", summary.cause]))
     yield "Method", f"{preset.method} on {preset.data.dataset}, seed {preset.seed}"
+    if origin := summary.pretrained:
+        yield "Pretrained", f"{origin.name}, SHA-256 {origin.sha256[:16]}…"
+    if summary.taught_from:
+        yield "Taught from", summary.taught_from
     if summary.images_per_second:
         pace = f"{summary.images_per_second:,.0f} images/s on {summary.hardware}"
         yield "Time", f"{format_duration(summary.seconds)}, {pace}"
@@ -74,6 +80,11 @@ def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
         summary.last_accuracy
     ):
         yield "Balanced", f"{summary.balanced_accuracy:.2f}%, the mean over classes"
+    if summary.held_out_bytes:
+        yield (
+            "Kept",
+            f"{format_bytes(summary.held_out_bytes)} of held-out representations, for lessons",
+        )
     for caveat in caveats_of(preset):
         if caveat.is_warning:
             yield "Note", caveat.sentence
@@ -135,3 +146,35 @@ def _noise_table(summary: RunSummary) -> Table:
         if n.chances
     ]
     return table(["Noise", "Fired", "Chances", "Observed", "Configured"], rows)
+
+
+def _lesson_tables(summary: RunSummary) -> Iterator[RenderableType]:
+    if cost := summary.lesson:
+        changes = {
+            "Earlier classes": (cost.old_before, cost.old_after),
+            f"This lesson: {some([*cost.new_classes, *cost.known_classes])}": (
+                cost.new_before,
+                cost.new_after,
+            ),
+        }
+        rows = [[label, *map(format_percent, pair)] for label, pair in changes.items()]
+        yield table(["Accuracy (%)", "Before", "After"], rows, "What the lesson cost")
+        if rows := [[name, *map(format_percent, pair)] for name, pair in cost.suffered.items()]:
+            yield table(["Class", "Before", "After"], rows, "The classes that suffered most")
+    if summary.taught_from:
+        rows = [
+            [
+                link.id,
+                link.name,
+                str(link.classes),
+                format_percent(link.last_accuracy),
+                format_percent(link.balanced_accuracy),
+            ]
+            for link in summary.chain
+        ]
+        yield table(
+            ["Run", "Name", "Classes", "Last", "Balanced"],
+            rows,
+            "The chain of lessons",
+            text_columns=2,
+        )

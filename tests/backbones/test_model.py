@@ -52,7 +52,10 @@ def test_f_has_the_remaining_blocks_and_the_head_the_datas_classes(blocks, class
     assert network(torch.zeros(1, 3, 32, 32)).shape == (1, classes)
 
 
-@pytest.mark.parametrize("name", [preset.name for preset in list_presets() if preset.built_in])
+@pytest.mark.parametrize(
+    "name",
+    [preset.name for preset in list_presets() if preset.built_in and preset.name != "photos"],
+)
 def test_the_plan_knows_the_models_size(name):
     plan = plan_run(load_preset(name))
     with torch.device("meta"):

@@ -8,10 +8,11 @@ import torch
 import birt_engine
 from birt_engine.backbones.building import build_backbone
 from birt_engine.data.stream import load_stream
-from birt_engine.learner import Learner, under
+from birt_engine.learner import Learner
 from birt_engine.plan import plan_run
 from birt_engine.runs import events as ev
 from birt_engine.runs.history import RunHistory, Variant
+from birt_engine.tensor_files import under
 from birt_engine.training import objectives
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.passes import count_outcomes
@@ -48,6 +49,7 @@ class Watched:
     def ignore(self, *_):
         pass
 
+    image_bytes = 64
     poll = task_ended = show_exemplars = ignore
 
 

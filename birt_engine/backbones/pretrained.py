@@ -1,0 +1,78 @@
+"""A pretrained ViT or DINOv2, split after any block. Its g is frozen from the start."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from birt_engine.backbones.architecture import Architecture
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.classifier import Classifier, Head
+from birt_engine.backbones.pretrained_blocks import LastBlock, PretrainedBlock
+from birt_engine.settings.common import CommonSettings
+
+
+class PretrainedEncoder(nn.Module):
+    """g: normalised images to representations, (batch, tokens, width)."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: Architecture, side: int, depth: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(shape.mean).view(3, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(shape.std).view(3, 1, 1))
+        self.patches = nn.Conv2d(3, shape.width, shape.patch_size, shape.patch_size)
+        self.class_token = nn.Parameter(torch.zeros(1, 1, shape.width))
+        self.positions = nn.Parameter(torch.zeros((side // shape.patch_size) ** 2 + 1, shape.width))
+        self.blocks = nn.Sequential(*(PretrainedBlock(shape) for _ in range(depth)))
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.patches(images).flatten(2).mT
+        tokens = torch.cat([self.class_token.expand(images.shape[0], -1, -1), patches], dim=1)
+        representations: Tensor = self.blocks(tokens + self.positions)
+        return representations
+
+
+class CosineHead(Head):
+    """Scores by angle alone, so that no class wins by the length of its weights."""
+
+    starts_at_means = True
+
+    def __init__(self, width: int, classes: int, scale: float) -> None:
+        super().__init__(width, classes, bias=False)
+        nn.init.zeros_(self.weight)
+        self.scale = scale
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.scale * F.linear(F.normalize(features), F.normalize(self.weight))
+
+
+class PretrainedBackbone(Backbone):
+    encoder: PretrainedEncoder
+
+    def __init__(self, preset: CommonSettings, shape: Architecture, classes: int) -> None:
+        """With no weights yet."""
+        depth = preset.model.encoder_blocks % shape.blocks
+        encoder = PretrainedEncoder(shape, preset.data.image_size, depth)
+        blocks = [
+            *(PretrainedBlock(shape) for _ in range(depth + 1, shape.blocks)),
+            LastBlock(shape),
+        ]
+        head = CosineHead(shape.width, classes, preset.model.cosine_scale)
+        tokens = len(encoder.positions)
+        attention = (shape.heads, tokens if len(blocks) > 1 else 1, tokens)
+        norm = nn.LayerNorm(shape.width, shape.epsilon)
+        super().__init__(preset, encoder, Classifier(nn.Identity(), blocks, norm, head, attention))
+        self.freeze_encoder()
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """Grey is spread over the three channels."""
+        return (pixels.float() - self.encoder.mean) / self.encoder.std
+
+    def learnt_state(self) -> dict[str, Tensor]:
+        return self.classifier.state_dict()
+
+    def load_learnt_state(self, state: Mapping[str, Tensor]) -> None:
+        self.classifier.load_state_dict(state)

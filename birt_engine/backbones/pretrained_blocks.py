@@ -1,0 +1,91 @@
+"""The blocks of the ViT and DINOv2 families."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from birt_engine.backbones.architecture import Architecture
+
+
+class PretrainedBlock(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        width, self.heads, self.is_gated = shape.width, shape.heads, shape.gated_mlp
+        self.attention_norm = nn.LayerNorm(width, shape.epsilon)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+        self.attention_scale = nn.Parameter(torch.ones(width))
+        self.mlp_norm = nn.LayerNorm(width, shape.epsilon)
+        self.up = nn.Linear(width, shape.mlp_width * (2 if self.is_gated else 1))
+        self.down = nn.Linear(shape.mlp_width, width)
+        self.mlp_scale = nn.Parameter(torch.ones(width))
+
+    def forward(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
+        """`attention_noise` is ε of Eq. 5 for the batch's last rows."""
+        projected = self.qkv(self.attention_norm(tokens)).unflatten(2, (3, self.heads, -1))
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # (batch, heads, tokens, size)
+        attended = F.scaled_dot_product_attention(queries, keys, values)
+        if attention_noise is not None:
+            clean_rows = len(tokens) - len(attention_noise)
+            disturbance = attention_noise @ values[clean_rows:]
+            attended = attended + F.pad(disturbance, (0, 0, 0, 0, 0, 0, clean_rows, 0))
+        return self._finish(tokens, attended.transpose(1, 2).flatten(2))
+
+    def _finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
+        tokens = tokens + self.output(attended) * self.attention_scale
+        hidden = self.up(self.mlp_norm(tokens))
+        if self.is_gated:
+            gate, hidden = hidden.chunk(2, dim=-1)
+            hidden = F.silu(gate) * hidden
+        else:
+            hidden = F.gelu(hidden)
+        output: Tensor = tokens + self.down(hidden) * self.mlp_scale
+        return output
+
+
+class LastBlock(PretrainedBlock):
+    """Only the class token goes on, and one query needs no token's key or value.
+
+    The query is taken back through the keys' weights, and the values' weights are applied after
+    the tokens are averaged. The layer norm moves there too, so the tokens are only ever read.
+    That is the same sum, in about a sixtieth of the multiplications.
+    """
+
+    def forward(self, tokens: Tensor, attention_noise: Tensor | None = None) -> Tensor:
+        norm, scales = self.attention_norm, self._inverse_deviations(tokens)
+        attention = self._attention(tokens, scales)
+        if attention_noise is not None:
+            clean_rows = len(tokens) - len(attention_noise)
+            attention = attention + F.pad(attention_noise[:, :, 0], (0, 0, 0, 0, clean_rows, 0))
+        total = attention.sum(dim=2, keepdim=True)  # not 1 under noise
+        averaged = _centred(attention * scales @ tokens) * norm.weight + total * norm.bias
+        weights, biases = self._by_head()
+        attended = torch.einsum("bhw,hsw->bhs", averaged, weights[2]) + total * biases[2]
+        return self._finish(tokens[:, 0], attended.flatten(1))[:, None]
+
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        """(batch, heads, tokens)."""
+        return self._attention(tokens, self._inverse_deviations(tokens))
+
+    def _inverse_deviations(self, tokens: Tensor) -> Tensor:
+        """(batch, 1, tokens). torch's own variance takes several times as long."""
+        squares: Tensor = torch.linalg.vector_norm(tokens, dim=2).square() / tokens.shape[2]
+        variances = (squares - tokens.mean(dim=2).square()).clamp(min=0)
+        return (variances + self.attention_norm.eps).rsqrt()[:, None]
+
+    def _by_head(self) -> tuple[Tensor, Tensor]:
+        """Of queries, keys and values: (3, heads, size, width) and (3, heads, size)."""
+        split = (3, self.heads, -1)
+        return self.qkv.weight.unflatten(0, split), self.qkv.bias.unflatten(0, split)
+
+    def _attention(self, tokens: Tensor, scales: Tensor) -> Tensor:
+        """The keys' and the norm's biases add the same to every score, so they drop out."""
+        norm, (weights, biases) = self.attention_norm, self._by_head()
+        queries = torch.einsum("bw,hsw->bhs", norm(tokens[:, 0]), weights[0]) + biases[0]
+        sought = _centred(torch.einsum("bhs,hsw->bhw", queries, weights[1]) * norm.weight)
+        scores: Tensor = sought * queries.shape[2] ** -0.5 @ tokens.mT * scales
+        return scores.softmax(dim=2)
+
+
+def _centred(vectors: Tensor) -> Tensor:
+    return vectors - vectors.mean(dim=2, keepdim=True)

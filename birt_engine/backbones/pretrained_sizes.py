@@ -1,0 +1,74 @@
+"""The sizes of a pretrained backbone, without building it and without the network."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from birt_engine.backbones.architecture import Architecture, read_architecture
+from birt_engine.backbones.hub import local_folder
+from birt_engine.errors import Problem
+from birt_engine.settings.common import CommonSettings
+
+# Until a model has been downloaded, a small one stands in for it.
+_STAND_IN = Architecture(
+    family="dinov2", width=384, blocks=12, heads=6, mlp_width=1536, patch_size=14
+)
+
+
+class PretrainedSizes(NamedTuple):
+    shape: Architecture
+    is_known: bool
+    side: int
+    split: int  # as `model.encoder_blocks` gives it
+
+    @classmethod
+    def of(cls, preset: CommonSettings) -> Self | None:
+        if preset.model.pretrained is None:
+            return None
+        folder = local_folder(preset.model.pretrained)
+        shape = read_architecture(folder) if folder else _STAND_IN
+        return cls(shape, bool(folder), preset.data.image_size, preset.model.encoder_blocks)
+
+    def problems(self) -> Iterator[Problem]:
+        patch, blocks = self.shape.patch_size, self.shape.blocks
+        if self.is_known and self.side % patch:
+            nearest = max(round(self.side / patch), 1) * patch
+            message = f"must be a multiple of the model's patch size ({patch}), such as {nearest}"
+            yield Problem("data.image_size", message)
+        if self.is_known and not -blocks <= self.split < blocks:
+            message = f"must be from {-blocks} to {blocks - 1}, so that f keeps a block"
+            yield Problem("model.encoder_blocks", message)
+
+    @property
+    def encoder_blocks(self) -> int:
+        return self.split % self.shape.blocks
+
+    @property
+    def tokens(self) -> int:
+        return (self.side // self.shape.patch_size) ** 2 + 1
+
+    @property
+    def _block_parameters(self) -> int:
+        width, hidden, gates = self.shape.width, self.shape.mlp_width, 1 + self.shape.gated_mlp
+        return (4 * width + 11) * width + (gates * (width + 1) + width) * hidden
+
+    def trained_parameters(self, classes: int) -> int:
+        blocks = self.shape.blocks - self.encoder_blocks
+        return blocks * self._block_parameters + (2 + classes) * self.shape.width
+
+    @property
+    def frozen_parameters(self) -> int:
+        embedding = (3 * self.shape.patch_size**2 + 2 + self.tokens) * self.shape.width
+        return embedding + self.encoder_blocks * self._block_parameters
+
+    @property
+    def activations(self) -> int:
+        """Numbers that a step holds for each row. The last block only reads its tokens."""
+        whole_blocks = self.shape.blocks - self.encoder_blocks - 1
+        for_a_block = 4 * self.shape.width + self.shape.mlp_width + self.shape.heads * self.tokens
+        return self.tokens * (2 * self.shape.width + whole_blocks * for_a_block)
+
+    @property
+    def encoding_flops(self) -> int:
+        """For one image."""
+        attention = 2 * self.tokens * self.shape.width * self.encoder_blocks
+        return 2 * self.tokens * (self.frozen_parameters + attention)

@@ -1,0 +1,154 @@
+"""Taking images through g. With a frozen g that is done once, into a cache that runs share.
+
+A cache belongs to one g. It is two files that only grow: the outputs in half precision, and the
+digest of each one's image. A digest is written after its row, so a kill loses one batch at most.
+"""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.classifier import CHUNK_ROWS
+from birt_engine.data.images import Images, MappedRows
+from birt_engine.data.progress import Progress, taking_turns
+from birt_engine.errors import InputError
+from birt_engine.paths import cache_folder
+from birt_engine.text import format_bytes
+
+Poll = Callable[[], None]  # called between chunks; it may raise, to stop the run
+_CUDA_CHUNK_ROWS = 512
+_LUMA = (0.299, 0.587, 0.114)
+_DIGEST_BYTES = 16
+_CPU_BATCH_PIXELS = 4 * 224**2  # larger batches fall out of a core's cache
+_DEVICE_BATCH_PIXELS = 64 * 224**2
+
+
+def encoded(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Iterator[Tensor]:
+    """g's outputs, a chunk at a time."""
+    device = backbone.device
+    for chunk in rows.split(_CUDA_CHUNK_ROWS if device.type == "cuda" else CHUNK_ROWS):
+        poll()
+        yield backbone.encode(backbone.prepare(images.pixels[chunk].to(device)))
+
+
+def with_channels(images: Images, channels: int) -> Images:
+    """Image files are decoded in colour. A model of one channel takes their luma."""
+    if images.pixels.shape[1] == channels:
+        return images
+    colour = images.pixels[torch.arange(len(images))].float()
+    grey = (colour * torch.tensor(_LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
+    return replace(images, pixels=grey.round().byte())
+
+
+def encodes_in_bf16(backbone: Backbone) -> bool:
+    model, device = backbone.preset.model, backbone.device
+    if not model.pretrained or model.encoder_precision != "auto":
+        return model.encoder_precision == "bf16"
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@torch.no_grad()
+def encode_batch(backbone: Backbone, pixels: Tensor) -> Tensor:
+    """As they are stored: on the host, in half precision."""
+    images, largest = backbone.prepare(pixels.to(backbone.device)), torch.finfo(torch.half).max
+    with torch.autocast(backbone.device.type, torch.bfloat16, enabled=encodes_in_bf16(backbone)):
+        return backbone.encode(images).float().clamp(-largest, largest).half().cpu()
+
+
+def batch_rows(backbone: Backbone) -> int:
+    pixels = _CPU_BATCH_PIXELS if backbone.device.type == "cpu" else _DEVICE_BATCH_PIXELS
+    return max(1, pixels // backbone.preset.data.image_size**2)
+
+
+def encode_once(backbone: Backbone, splits: Sequence[Images], progress: Progress) -> list[Images]:
+    """The same images, as g's outputs."""
+    example = next(images for images in splits if len(images)).pixels[torch.arange(1)]
+    shape = tuple(encode_batch(backbone, example).shape[1:])
+    cache = _Cache(cache_folder() / "encoded" / _identity(backbone, example), shape)
+    digests = [images.digests() for images in splits]
+    try:
+        with taking_turns(cache.folder.with_suffix(".lock"), progress):
+            cache.open()
+            _encode_missing(backbone, cache, splits, digests, progress)
+            array = np.memmap(cache.rows_path, np.float16, "r", shape=(len(cache.places), *shape))
+    except OSError as error:
+        message = f"{error.strerror}. Free some room, or set BIRT_TUI_HOME to another disk."
+        raise InputError(f"Cannot write the cache {cache.folder}", message) from error
+    places = [np.array([cache.places[digest] for digest in each], np.int64) for each in digests]
+    return [
+        replace(images, pixels=MappedRows(array, own), known_digests=known)
+        for images, own, known in zip(splits, places, digests, strict=True)
+    ]
+
+
+def _identity(backbone: Backbone, example: Tensor) -> str:
+    kind = (repr(backbone.encoder), example.shape, encodes_in_bf16(backbone))
+    digest = hashlib.sha256(repr(kind).encode())
+    for weight in backbone.encoder.state_dict().values():
+        digest.update(weight.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:20]
+
+
+class _Cache:
+    """Only the holder of its lock may open or extend it."""
+
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
+        self.folder, self.row_bytes = folder, 2 * math.prod(shape)
+        self.rows_path, self._digests_path = folder / "rows", folder / "digests"
+        self.places: dict[bytes, int] = {}
+
+    def open(self) -> None:
+        """Cuts off whatever a killed writer left half done."""
+        self.folder.mkdir(exist_ok=True)
+        sizes = {self.rows_path: self.row_bytes, self._digests_path: _DIGEST_BYTES}
+        for path in sizes:
+            path.touch()
+        count = min(path.stat().st_size // size for path, size in sizes.items())
+        for path, size in sizes.items():
+            if path.stat().st_size != count * size:
+                os.truncate(path, count * size)
+        digests = self._digests_path.read_bytes()
+        self.places = {
+            digests[n * _DIGEST_BYTES : (n + 1) * _DIGEST_BYTES]: n for n in range(count)
+        }
+
+    def extend(self, digests: Sequence[bytes], rows: Tensor) -> None:
+        with self.rows_path.open("ab") as file:
+            file.write(rows.contiguous().numpy().data)
+            file.flush()
+            os.fsync(file.fileno())
+        with self._digests_path.open("ab") as file:
+            file.write(b"".join(digests))
+        self.places |= {digest: n for n, digest in enumerate(digests, len(self.places))}
+
+
+def _encode_missing(
+    backbone: Backbone,
+    cache: _Cache,
+    splits: Sequence[Images],
+    digests: Sequence[Sequence[bytes]],
+    progress: Progress,
+) -> None:
+    total = len({digest for each in digests for digest in each} - cache.places.keys())
+    if (needed := total * cache.row_bytes) > (free := shutil.disk_usage(cache.folder).free):
+        raise InputError(
+            "The encoded images do not fit on the disk",
+            f"They take {format_bytes(needed)}, and {cache.folder} has {format_bytes(free)} free. "
+            "Run `birt-tui cache clear`, lower data.image_size, or set BIRT_TUI_HOME elsewhere.",
+        )
+    cached_before, size = len(cache.places), batch_rows(backbone)
+    for images, own in zip(splits, digests, strict=True):
+        missing = [*{d: row for row, d in enumerate(own) if d not in cache.places}.items()]
+        for start in range(0, len(missing), size):
+            progress("Encoding images", len(cache.places) - cached_before, total)
+            batch, rows = zip(*missing[start : start + size], strict=True)
+            cache.extend(batch, encode_batch(backbone, images.pixels[torch.tensor(rows)]))

@@ -1,0 +1,25 @@
+"""What a finished run keeps for its later use."""
+
+from pydantic import Field
+
+from birt_engine.settings.section import DECIDES_NOTHING, Section
+
+
+class Keep(Section):
+    """What a finished run keeps, for lessons and for predicting."""
+
+    held_out: int = Field(
+        5,
+        ge=0,
+        le=10_000,
+        description="Keep g's outputs for this many evaluation images of each class, so that a "
+        "lesson can measure what it cost. They are never trained on. 0 keeps none.",
+        json_schema_extra=DECIDES_NOTHING,
+    )
+    unknown_share: float = Field(
+        0.05,
+        ge=0,
+        le=0.5,
+        description="The share of known images that `predict` may call unknown. 0 never does.",
+        json_schema_extra=DECIDES_NOTHING,
+    )

@@ -1,0 +1,50 @@
+"""A finished run's model, from the run's folder alone."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.building import build_backbone
+from birt_engine.data.pictures import read_picture
+from birt_engine.errors import InputError
+from birt_engine.runs.folder import Run
+from birt_engine.tensor_files import read_tensors
+
+
+class TrainedModel(nn.Module):
+    """Normalised images, (batch, channels, side, side), to logits in the order of `class_names`."""
+
+    def __init__(
+        self, network: Backbone, class_names: list[str], channels: int, unknown_below: float | None
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.class_names = class_names
+        self.channels = channels
+        self.image_size = network.preset.data.image_size
+        self.unknown_below = unknown_below
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(images)
+        return logits
+
+    def preprocess(self, paths: Iterable[str | Path]) -> Tensor:
+        """Image files as the run saw its own: resized, and normalised."""
+        data = self.network.preset.data
+        pictures = [read_picture(path, self.image_size, self.channels, data) for path in paths]
+        return self.network.normalise(torch.from_numpy(np.stack(pictures)))
+
+
+def load_trained_model(run: Run) -> TrainedModel:
+    prepared, saved = run.finished()
+    names, channels = prepared.class_names, prepared.channels
+    network = build_backbone(run.preset, channels, len(names), prepared.pretrained)
+    try:
+        network.load_state_dict(read_tensors(run.weights_path, saved.sha256))
+    except RuntimeError as error:
+        raise InputError(f"Cannot read {run.weights_path}", str(error)) from error
+    return TrainedModel(network, names, channels, saved.unknown_below).eval()

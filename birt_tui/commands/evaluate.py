@@ -1,0 +1,49 @@
+"""`birt-tui evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import birt_engine
+from birt_tui.commands.options import JsonOption, RunArgument, SetOption
+from birt_tui.console.output import show, show_json, tell
+
+
+def evaluate(
+    run: RunArgument,
+    path: Annotated[
+        Path | None,
+        typer.Argument(
+            help="Labelled images: their test split, or all. [default: the run's held-out images]"
+        ),
+    ] = None,
+    corruptions: Annotated[
+        bool, typer.Option("--corruptions", help="Also under blur, noise, JPEG and lighting.")
+    ] = False,
+    assignments: SetOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write figures, JSON and CSV there.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure a finished run's accuracy, by class too, its confusions and its calibration."""
+    from birt_engine.preset.loading import parse_assignments
+    from birt_tui.console.activity import showing_activity
+    from birt_tui.console.assessment import assessment_report
+
+    overrides = parse_assignments(assignments or [])
+    with showing_activity() as progress:
+        assessment = birt_engine.evaluate(
+            run, path, corruptions=corruptions, overrides=overrides, progress=progress
+        )
+    if as_json:
+        show_json(assessment.figures())
+    else:
+        show(*assessment_report(assessment))
+    if out:
+        from birt_engine.reports.assessment_files import assessment_files
+        from birt_engine.reports.output import write_files
+
+        write_files(out, files := assessment_files(assessment))
+        tell(f"Wrote to {out}: {', '.join(files)}")
