@@ -4,7 +4,7 @@ These names are public, for plug-ins. `torch` and `F` load on first use, so a me
 them from here is listed and validated without waiting for them.
 """
 
-from birt_engine.methods._lazy import F, torch
+from birt_engine.lazy import F, torch
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
 from birt_engine.settings.section import Section
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from birt_engine.methods._lazy import torch
+from birt_engine.lazy import torch
 from birt_engine.settings.section import Section, Share
 
 if TYPE_CHECKING:

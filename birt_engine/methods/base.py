@@ -7,14 +7,18 @@ function of tensors on the device, which is what lets a CUDA graph replay it.
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from birt_engine.methods._lazy import F, torch
+from birt_engine.backbones.sizes import is_frozen_from_start, representation_shape
+from birt_engine.lazy import F, torch
+from birt_engine.memory.budget import Costs
+from birt_engine.memory.codecs import HalfPrecision, codec_for
 from birt_engine.settings.common import CommonSettings
+from birt_engine.settings.model import Model
 from birt_engine.settings.section import Section
 from birt_engine.settings.training import Training
 
@@ -31,6 +35,7 @@ Inputs = Mapping[str, "Tensor"]
 Losses = dict[str, "Tensor"]  # the weighted terms, which add up to the loss
 Stored = Literal["nothing", "images", "representations"]
 Part = TypeVar("Part", "Backbone", "Classifier")
+_STEPS_PER_MARGIN = 25  # a rule of thumb, from cifar10-fast on less and less data
 
 
 class Traits(BaseModel):
@@ -93,6 +98,39 @@ class Method:
     def extra_row_bytes(cls, classes: int) -> int:
         """Of what `to_store` adds to an image or a representation."""
         return 0
+
+    @classmethod
+    def memory_costs(cls, preset: CommonSettings, channels: int, classes: int) -> Costs:
+        """What the memory will find them to be, for the plan."""
+        extra, is_encoded = cls.extra_row_bytes(classes), is_frozen_from_start(preset)
+        if cls.stores == "nothing":
+            return Costs(0)
+        if cls.stores == "images" and not is_encoded:
+            return Costs(channels * preset.data.image_size**2 + extra)
+        codec, (tokens, width) = codec_for(preset.memory), representation_shape(preset)
+        if is_encoded and not codec.is_lossy:
+            codec = HalfPrecision(preset.memory)  # as the encoded images are
+        return Costs(tokens * codec.token_bytes(width) + extra, codec.book_bytes(width))
+
+    @classmethod
+    def imposed_model(cls, model: Model) -> dict[str, Any]:
+        """The keys under `model` that it needs, and that a preset then takes from here."""
+        return {}
+
+    @classmethod
+    def working_bytes(cls, preset: CommonSettings) -> dict[str, int]:
+        """Whatever large things it holds beside the memory, by the keys that would shrink each."""
+        return {}
+
+    @classmethod
+    def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:
+        """Warnings for the plan, given the fewest steps of any task after the first."""
+        margin = preset.loss.old_class_margin * "loss.old_class_margin".startswith(cls.reads)
+        if steps < (needed := round(_STEPS_PER_MARGIN * margin * preset.training.accumulation)):
+            yield (
+                f"A task has only {steps} steps, too few for its classes to overcome a margin of "
+                f"{margin:g}. Lower loss.old_class_margin, or set training.min_steps to {needed}."
+            )
 
     @classmethod
     def traits(cls, preset: CommonSettings) -> Traits:

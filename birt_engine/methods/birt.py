@@ -15,6 +15,8 @@ from birt_engine.methods import Draw, F, Inputs, Losses, Method, Section, _noise
 from birt_engine.settings.section import Share
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from torch import Tensor
 
     from birt_engine.backbones.classifier import Classifier
@@ -59,6 +61,18 @@ class Birt(Method):
     @classmethod
     def headline_model(cls, preset: CommonSettings) -> str:
         return preset.evaluation.model
+
+    @classmethod
+    def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:
+        yield from super().doubts(preset, steps)
+        consolidation = preset.table("consolidation")
+        moved = 1 - (1 - consolidation.probability * (1 - consolidation.decay)) ** steps
+        if cls.headline_model(preset) == "semantic" and moved < 0.5:
+            yield (
+                f"A task has only {steps} steps, in which f_s moves {moved:.0%} of the way to f_w. "
+                "Raise training.min_steps or consolidation.probability, lower consolidation.decay, "
+                "or set evaluation.model to working."
+            )
 
     @property
     def working(self) -> Classifier:

@@ -11,6 +11,8 @@ from birt_engine.data.images import Images
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
 from birt_engine.randomness import Generators
 
+_CURRENT = "current_"  # sets the current rows' views of tokens apart from the replayed rows'
+
 
 @dataclass
 class Objective(ABC):
@@ -33,14 +35,29 @@ class _OnImages(Objective):
     images: Images
 
     def draw(self, rows: Tensor, generators: Generators) -> Draw:
-        views = self.method.backbone.draw_views(len(rows), generators["augmentation"])
-        return Draw(self.images.draw(rows) | {"views": views})
+        backbone, rng = self.method.backbone, generators["augmentation"]
+        inputs = self.images.draw(rows) | {"views": backbone.draw_views(len(rows), rng)}
+        if self.method.memory.rounds:
+            token_views = backbone.draw_token_views(len(rows), rng)
+            inputs |= {f"{_CURRENT}{name}": view for name, view in token_views.items()}
+        return Draw(inputs)
 
     def batch(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         backbone, images = self.method.backbone, self.images.drawn(inputs)
         if not self.method.takes_gradients:
             return backbone.prepare(images), inputs["labels"]
+        if self.method.memory.rounds:
+            return self._as_replayed(images, inputs), inputs["labels"]
         return backbone.view(images, inputs["views"]), inputs["labels"]
+
+    def _as_replayed(self, images: Tensor, inputs: Inputs) -> Tensor:
+        """Rounded, then viewed, as stored rows are. Or f would learn that rounded means old."""
+        backbone, memory = self.method.backbone, self.method.memory
+        if self.method.stores == "images":
+            return backbone.view(memory.rounded(images), inputs["views"])
+        tokens = memory.rounded(backbone.encode(backbone.view(images, inputs["views"])))
+        views = {k.removeprefix(_CURRENT): v for k, v in inputs.items() if k.startswith(_CURRENT)}
+        return backbone.view_tokens(tokens, views)
 
 
 class LearnTask(_OnImages):

@@ -1,4 +1,4 @@
-"""torch, imported when a method first computes and not when it is listed."""
+"""torch, imported when a method or a codec first computes and not when it is listed."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

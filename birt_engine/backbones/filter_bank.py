@@ -1,0 +1,140 @@
+"""The filter stem's g, which takes no gradient and is made of the first task's own patches.
+
+As in Coates, Lee and Ng (2011), each patch of an image is normalised and whitened, and compared
+with patches drawn at random. Both signs of each response, less a threshold, are averaged over a
+grid of regions, and their square roots are a region's token. Each filter has its mirror image
+beside it, so tokens flip exactly as images do.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from birt_engine.settings.common import CommonSettings
+
+_CONTRAST_FLOOR = 0.01  # added to a patch's variance, so that flat patches stay flat
+_WHITENING_FLOOR = 0.1  # added to each eigenvalue, so that noise is not amplified
+_THRESHOLD = 0.5  # in standard deviations of the responses
+_REGION_SPREAD = 0.4  # the standard deviation of a region's Gaussian window, in regions
+_COMPONENT_POWER = -0.2  # of its variance, by which a component is scaled; -0.5 would whiten
+_CACHED_RESPONSES = 400_000  # floats, so that they stay near a core's L2 cache
+_TINY = 1e-6
+
+
+class FilterBank(nn.Module):
+    """Normalised images to (batch, regions, 4 × filters). The second half mirrors the first."""
+
+    weight: Tensor
+    bias: Tensor
+    windows: Tensor
+
+    def __init__(self, preset: CommonSettings, channels: int) -> None:
+        super().__init__()
+        self.size, grid = preset.model.filter_size, preset.model.regions
+        count, side = 2 * preset.model.filters, preset.data.image_size - self.size + 1
+        self.register_buffer("weight", torch.zeros(count, channels * self.size**2))
+        self.register_buffer("bias", torch.zeros(count))
+        distances = (torch.arange(side) + 0.5) * grid / side - (torch.arange(grid)[:, None] + 0.5)
+        along = (-0.5 * (distances / _REGION_SPREAD) ** 2).softmax(dim=1)
+        windows = torch.kron(along, along)  # (regions, patches)
+        # Weights too small to matter would be denormal, and slow every product down.
+        self.register_buffer("windows", F.threshold(windows, 1e-12, 0))
+
+    def patches(self, images: Tensor) -> Tensor:
+        """(batch, patches, numbers), each with mean 0 and at most unit variance."""
+        squares = images.permute(0, 2, 3, 1).contiguous().unfold(1, self.size, 1)
+        flat = squares.unfold(2, self.size, 1).permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)
+        return F.layer_norm(flat, flat.shape[2:], eps=_CONTRAST_FLOOR)
+
+    def fit(self, images: Iterable[Tensor], share: float, rng: np.random.Generator) -> None:
+        """From that `share` of the patches of these batches."""
+        every = (self.patches(batch).flatten(0, 1) for batch in images)
+        patches = torch.cat(
+            [p[rng.integers(len(p), size=math.ceil(share * len(p)))] for p in every]
+        )
+        patches = torch.cat([patches, self._mirrored(patches)])
+        mean = patches.mean(dim=0)
+        patches = patches - mean
+        variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+        whitening = axes * (variances + _WHITENING_FLOOR).rsqrt() @ axes.T
+        drawn = patches[rng.integers(len(patches), size=len(self.weight) // 2)]
+        filters = F.normalize(drawn @ whitening) @ whitening  # so images need no whitening
+        filters = filters / (patches @ filters.T).std().clamp(min=_TINY)
+        self.weight.copy_(torch.cat([filters, self._mirrored(filters)]))
+        self.bias.copy_(-self.weight @ mean)
+
+    def _mirrored(self, patches: Tensor) -> Tensor:
+        return patches.view(len(patches), self.size, self.size, -1).flip(2).flatten(1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if torch.compiler.is_exporting() or not images.is_cpu:
+            return self._pooled(images)
+        count = max(1, _CACHED_RESPONSES // (len(self.weight) * self.windows.shape[1]))
+        return torch.cat([self._pooled(chunk) for chunk in images.split(count)])
+
+    def _pooled(self, images: Tensor) -> Tensor:
+        above = F.linear(self.patches(images), self.weight, self.bias - _THRESHOLD)
+        below = -2 * _THRESHOLD - above
+        signs = [self.windows @ responses.relu_() for responses in (above, below)]
+        return torch.stack(signs, dim=3).flatten(2).sqrt()
+
+
+class AllResponses(nn.Module):
+    """g before a linear head. A head that is fitted to flipped images too can only use the mean of
+    an image's tokens and its mirror image's, so with flips that is all that g gives."""
+
+    def __init__(self, preset: CommonSettings, channels: int) -> None:
+        super().__init__()
+        self.bank = FilterBank(preset, channels)
+        self.grid, self.folds = preset.model.regions, preset.flip_probability > 0
+
+    def extra_repr(self) -> str:
+        return f"folds={self.folds}"
+
+    def fit(self, images: Iterable[Tensor]) -> None:
+        pass
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens: Tensor = self.bank(images)
+        if not self.folds:
+            return tokens
+        plain, mirrored = torch.unflatten(tokens, 1, (self.grid, self.grid)).chunk(2, dim=3)
+        return (plain + mirrored.flip(2)).flatten(1, 2) / 2
+
+
+class Components(nn.Module):
+    """g before blocks. A flip keeps each principal component or negates it, as `parity` says."""
+
+    mean: Tensor
+    axes: Tensor
+    parity: Tensor
+
+    def __init__(self, preset: CommonSettings, channels: int) -> None:
+        super().__init__()
+        self.bank = FilterBank(preset, channels)
+        responses, width = 4 * preset.model.filters, preset.model.stem_channels
+        self.register_buffer("mean", torch.zeros(responses))
+        self.register_buffer("axes", torch.zeros(responses, width))
+        self.register_buffer("parity", torch.ones(width))
+
+    def fit(self, images: Iterable[Tensor]) -> None:
+        plain, mirrored = torch.cat([self.bank(b) for b in images]).flatten(0, 1).chunk(2, dim=1)
+        mean = (plain + mirrored).mean(dim=0) / 2
+        (kept, even), (negated, odd) = (
+            torch.linalg.eigh(part.T @ part / len(part))
+            for part in (plain + mirrored - 2 * mean, plain - mirrored)
+        )
+        variances, order = torch.cat([kept, negated]).clamp(min=_TINY).topk(len(self.parity))
+        axes = torch.cat([torch.cat([even, even]), torch.cat([odd, -odd])], dim=1)
+        scales = variances**_COMPONENT_POWER
+        self.mean.copy_(mean.repeat(2))
+        self.axes.copy_(axes[:, order] * scales / (variances * scales**2).mean().sqrt())
+        self.parity.copy_(torch.where(order < len(kept), 1, -1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens: Tensor = (self.bank(images) - self.mean) @ self.axes
+        return tokens

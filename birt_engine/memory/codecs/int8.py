@@ -1,0 +1,34 @@
+"""Eight bits for each number: 256 even levels between a token's least and its greatest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from birt_engine.lazy import torch
+from birt_engine.memory.codecs.base import Codec
+from birt_engine.memory.codecs.half import LARGEST_HALF
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_RANGE_BYTES = 4  # the two ends, in half precision, follow each token's levels
+
+
+class EightBits(Codec):
+    is_lossy = True
+
+    def token_bytes(self, width: int) -> int:
+        return width + _RANGE_BYTES
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        tokens = tokens.float()
+        ends = torch.stack(tokens.aminmax(dim=2), dim=2).clamp(-LARGEST_HALF, LARGEST_HALF).half()
+        least, greatest = ends.float().chunk(2, dim=2)
+        levels = 255 * (tokens - least) / (greatest - least).clamp(min=1e-12)
+        return torch.cat([levels.round().clamp(0, 255).byte(), ends.view(torch.uint8)], dim=2)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        levels, ends = codes.tensor_split([-_RANGE_BYTES], dim=2)
+        ends = ends.clone(memory_format=torch.contiguous_format).view(torch.float16)
+        least, greatest = ends.float().chunk(2, dim=2)
+        return least.lerp(greatest, levels / 255)

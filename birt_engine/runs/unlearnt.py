@@ -1,0 +1,37 @@
+"""Telling from its accuracies that a run did not learn a task."""
+
+from collections.abc import Iterator, Sequence
+
+from birt_engine.preset.schema import Preset
+
+_LEAST_GAIN = 0.1  # of the way from guessing to 100%
+
+
+def unlearnt_warnings(
+    preset: Preset, tasks: Sequence[Sequence[str]], accuracy_matrix: Sequence[Sequence[float]]
+) -> Iterator[str]:
+    """`tasks` holds each task's class names."""
+    seen: set[str] = set()
+    failed = []
+    for task, (names, accuracies) in enumerate(zip(tasks, accuracy_matrix, strict=False)):
+        seen.update(names)
+        guessing = 100 / len(seen)
+        if accuracies[task] < guessing + _LEAST_GAIN * (100 - guessing):
+            failed.append(f"task {task + 1} ({accuracies[task]:.0f}%)")
+    if failed:
+        yield (
+            f"Not learnt, as it scored little better than guessing just after its training: "
+            f"{', '.join(failed)}. Try {', or '.join(_remedies(preset))}."
+        )
+
+
+def _remedies(preset: Preset) -> Iterator[str]:
+    if not preset.traits.takes_gradients:
+        yield "more images, or better features by model.filters or model.pretrained"
+        return
+    yield "more steps by training.min_steps or training.epochs"
+    if preset.loss.old_class_margin:
+        yield "a lower loss.old_class_margin"
+    if preset.headline_model == "semantic":
+        yield "a lower consolidation.decay"
+    yield "another training.learning_rate"
