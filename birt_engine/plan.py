@@ -10,17 +10,13 @@ from typing import NamedTuple
 import psutil
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.backbones.sizes import (
-    count_activations,
-    count_parameters,
-    encodes_once,
-    representation_bytes,
-)
+from birt_engine.backbones.sizes import count_activations, count_parameters
 from birt_engine.data.curriculum import Census
 from birt_engine.data.outline import checked_curriculum, survey_for_training
 from birt_engine.data.progress import Progress, unwatched
 from birt_engine.data.room import memory_limit, stays_mapped
 from birt_engine.errors import InputError, PresetError
+from birt_engine.memory.budget import Costs
 from birt_engine.methods.registry import method_named
 from birt_engine.preset.known_data import KNOWN_DATA
 from birt_engine.preset.schema import Preset
@@ -109,7 +105,7 @@ class Plan:
     @property
     def _balanced_images(self) -> list[int]:
         finetune = self.preset.finetune
-        budget = self.preset.memory.size if finetune.source == "memory" else finetune.images
+        budget = self.memory_rows if finetune.source == "memory" else finetune.images
         return [sum(equal_shares(budget, counts)) for counts in self._counts_so_far]
 
     def _steps(self, images: int, epochs: int) -> int:
@@ -128,6 +124,11 @@ class Plan:
         return [self._steps(images, self._epochs(images)) for images in self._task_images]
 
     @property
+    def _replaying_steps(self) -> list[int]:
+        """By task, of those that follow another."""
+        return [steps for steps in self.training_steps[0 if self.inherited_rows else 1 :] if steps]
+
+    @property
     def finetune_steps(self) -> list[int]:
         """By task."""
         return [self._steps(images, self._finetune_epochs) for images in self._balanced_images]
@@ -144,17 +145,26 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
-        method = method_named(self.preset.method)
-        is_encoded = method.stores == "representations" or encodes_once(self.preset)
-        row_bytes = representation_bytes(self.preset) if is_encoded else self.image_bytes
-        row_bytes += method.extra_row_bytes(len(self.class_names))
         rows = max(sum(equal_shares(self.memory_rows, each)) for each in self._counts_so_far)
-        return row_bytes * rows if self.preset.has_memory else 0
+        total = self._memory_costs.total(self.preset.memory, rows, len(self.class_names))
+        return total if self.preset.has_memory else 0
 
     @property
     def memory_rows(self) -> int:
-        """The most that it may hold."""
-        return self.preset.memory.size
+        """The most that the memory may hold."""
+        return self._memory_costs.capacity(self.preset.memory, len(self.class_names))
+
+    @property
+    def _memory_costs(self) -> Costs:
+        method = method_named(self.preset.method)
+        return method.memory_costs(self.preset, self.channels, len(self.class_names))
+
+    @property
+    def doubts(self) -> list[str]:
+        """Warnings about the settings, such as too few steps for them."""
+        later_steps = self._replaying_steps
+        method = method_named(self.preset.method)
+        return list(method.doubts(self.preset, min(later_steps))) if later_steps else []
 
     @property
     def encoding(self) -> Encoding | None:
@@ -164,12 +174,12 @@ class Plan:
         images = sum(self.train_counts) + sum(self.evaluation_counts)
         cores = self.preset.runtime.threads or psutil.cpu_count(logical=False) or 1
         seconds = images * sizes.encoding_flops / (cores * CORE_FLOPS)
-        disk = images * (representation_bytes(self.preset) + self.image_bytes)
+        disk = images * (2 * sizes.tokens * sizes.shape.width + self.image_bytes)
         return Encoding(images, disk, seconds, sizes.is_known)
 
     @property
     def gates(self) -> dict[str, GatePlan]:
-        chances = sum(self.training_steps[0 if self.inherited_rows else 1 :])
+        chances = sum(self._replaying_steps)
         return {gate: GatePlan(p, chances) for gate, p in self.preset.traits.gates.items()}
 
     @property
@@ -193,7 +203,7 @@ class Plan:
             # While it is rebuilt, the old rows and the new exist together.
             "the memory (memory.size)": 2 * self.memory_bytes,
             "the images (data.image_size)": 0 if is_mapped else images,
-        }
+        } | method_named(self.preset.method).working_bytes(self.preset)
 
 
 def plan_run(preset: Preset, progress: Progress = unwatched) -> Plan:

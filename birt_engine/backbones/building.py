@@ -5,6 +5,7 @@ from collections.abc import Callable
 from birt_engine.backbones.architecture import Origin
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.convolutional import ConvolutionalBackbone
+from birt_engine.backbones.filters import FilterBackbone
 from birt_engine.backbones.patches import PatchBackbone
 from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.settings.common import CommonSettings
@@ -12,6 +13,7 @@ from birt_engine.settings.common import CommonSettings
 _BY_STEM: dict[str, Callable[[CommonSettings, int, int], Backbone]] = {
     "patches": PatchBackbone,
     "conv": ConvolutionalBackbone,
+    "filters": FilterBackbone,
 }
 
 

@@ -51,7 +51,7 @@ class FilterBackbone(Backbone):
         else:
             as_one_token = nn.Sequential(nn.Flatten(), nn.Unflatten(1, (1, -1)))
             head = Head(math.prod(representation_shape(preset)), classes)
-            classifier = Classifier(as_one_token, [], nn.Identity(), head, 1)
+            classifier = Classifier(as_one_token, [], nn.Identity(), head, (0, 1, 1))
             super().__init__(preset, AllResponses(preset, channels), classifier)
         self.freeze_encoder()
 

@@ -42,7 +42,6 @@ class CosineHead(Head):
 
     def __init__(self, width: int, classes: int, scale: float) -> None:
         super().__init__(width, classes, bias=False)
-        nn.init.zeros_(self.weight)
         self.scale = scale
 
     def forward(self, features: Tensor) -> Tensor:
@@ -60,7 +59,10 @@ class PretrainedBackbone(Backbone):
             *(PretrainedBlock(shape) for _ in range(depth + 1, shape.blocks)),
             LastBlock(shape),
         ]
-        head = CosineHead(shape.width, classes, preset.model.cosine_scale)
+        scale = preset.model.cosine_scale
+        head = CosineHead(shape.width, classes, scale) if scale else Head(shape.width, classes)
+        for weight in head.parameters():
+            nn.init.zeros_(weight)
         tokens = len(encoder.positions)
         attention = (shape.heads, tokens if len(blocks) > 1 else 1, tokens)
         norm = nn.LayerNorm(shape.width, shape.epsilon)

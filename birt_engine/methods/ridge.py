@@ -49,6 +49,8 @@ class Ridge(Method):
     @classmethod
     def imposed_model(cls, model: Model) -> dict[str, Any]:
         """It trains no weight, so its features must come from elsewhere."""
+        if model.pretrained:
+            return {"cosine_scale": 0.0}
         return {"stem": "filters", "blocks": 0, "encoder_blocks": 0}
 
     @classmethod

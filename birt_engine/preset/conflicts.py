@@ -47,6 +47,8 @@ def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     if model.width % model.heads:
         message = f"must be a multiple of model.heads ({model.heads}), not {model.width}"
         yield _conflict("model.width", "model.heads", message)
+    if model.stem == "filters":
+        return
     if size % model.patch_size:
         message = f"must divide data.image_size ({size}), and {model.patch_size} does not"
         yield _conflict("model.patch_size", "data.image_size", message)
@@ -63,6 +65,9 @@ def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
 
 def _stem_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     model, size = preset.model, preset.data.image_size
+    if model.stem == "filters":
+        yield from _filter_conflicts(preset)
+        return
     if model.stem == "patches":
         for name in ("replay_flip", "replay_shift"):
             if getattr(preset.augment, name):
@@ -81,6 +86,21 @@ def _stem_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     if model.patch_size % 2 or size % (2 * model.patch_size):
         message = f"must be even, and divide half of data.image_size ({size}), with the conv stem"
         yield _conflict("model.patch_size", "data.image_size", message)
+
+
+def _filter_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
+    model, size = preset.model, preset.data.image_size
+    if model.encoder_blocks:
+        message = "must be 0 with the filters stem, which is g"
+        yield _conflict("model.encoder_blocks", "model.stem", message)
+    if model.filter_size > size:
+        message = f"must be at most data.image_size ({size}), not {model.filter_size}"
+        yield _conflict("model.filter_size", "data.image_size", message)
+    if model.blocks and model.stem_channels > 4 * model.filters:
+        message = f"must be at most 4 × model.filters ({4 * model.filters}), its responses"
+        yield _conflict("model.stem_channels", "model.filters", message)
+    if model.blocks and preset.augment.replay_shift:
+        yield _conflict("augment.replay_shift", "model.stem", "must be 0 unless model.stem is conv")
 
 
 def _path_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
@@ -129,7 +149,7 @@ def memory_conflicts(preset: CommonSettings, classes: int) -> Iterator[Conflict]
     too_few = f"must be at least the number of classes ({classes}), one for each"
     if method_named(preset.method).stores == "nothing":
         return
-    if preset.memory.size < classes:
+    if preset.memory.bytes is None and preset.memory.size < classes:
         yield _conflict("memory.size", "data.dataset", too_few)
     finetune = preset.finetune
     if finetune.epochs and finetune.source == "dataset" and finetune.images < classes:

@@ -12,7 +12,7 @@ from birt_engine.control import Control
 from birt_engine.errors import InputError
 from birt_engine.files import remove_partial_files
 from birt_engine.runs import events as ev
-from birt_engine.runs.folder import Run
+from birt_engine.runs.folder import INHERITED_FOLDER, Run
 from birt_engine.runs.liveness import claim
 from birt_engine.runs.recorder import EventSink, Recorder
 from birt_engine.runs.summary import RunSummary
@@ -30,6 +30,7 @@ def execute(
             _train(recorder, control, device)
         if recorder.history.status == "finished":
             shutil.rmtree(run.checkpoints_path, ignore_errors=True)
+            shutil.rmtree(run.path / INHERITED_FOLDER, ignore_errors=True)
             remove_partial_files(run.path)
         return recorder.summary()
 

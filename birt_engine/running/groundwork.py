@@ -44,6 +44,7 @@ class Groundwork:
             inherited_classes=inherited.class_names if inherited else [],
         )
         yield from (ev.Noted(text=note) for note in stream.notes)
+        yield from (ev.Noted(level="warning", text=doubt) for doubt in plan.doubts)
         yield from (ev.Noted(level="warning", text=w, about_results=True) for w in stream.warnings)
 
 

@@ -64,6 +64,8 @@ def _compare(name: str, settings: dict[str, Any], hardware: Hardware) -> Rehears
 class _Listener:
     """A trainer's host that keeps the losses, and saves nothing."""
 
+    image_bytes = 0
+
     def __init__(self) -> None:
         self.losses: list[float] = []
 

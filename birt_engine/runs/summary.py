@@ -13,6 +13,7 @@ from birt_engine.runs.events import EvaluationSplit, Status
 from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost
 from birt_engine.runs.metrics import Metrics, class_accuracy
+from birt_engine.runs.unlearnt import unlearnt_warnings
 from birt_engine.settings.data import STORED
 
 FORMAT_VERSION = 2
@@ -137,7 +138,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
             final["lesson"] = lesson_cost(
                 prepared, history.lesson, history.evaluations[last_stage][-1]
             )
-    stepping = history.step_seconds
+    stepping, matrix = history.step_seconds, headline.accuracy_matrix if headline else []
     return Results(
         status=history.status,
         cause=history.cause,
@@ -146,7 +147,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         images_per_second=history.images_done / stepping if stepping else None,
         hardware=history.starts[-1].hardware if history.starts else None,
         precision=", ".join(dict.fromkeys(start.precision for start in history.starts)) or None,
-        accuracy_matrix=headline.accuracy_matrix if headline else [],
+        accuracy_matrix=matrix,
         variants=variants,
         evaluated_on=preset.evaluated_on,
         used_images_beyond_memory=preset.finetunes and preset.finetune.source == "dataset",
@@ -166,7 +167,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         },
         weights_sha256=history.weights_sha256,
         state_bytes=history.state_bytes,
-        warnings=history.warnings,
+        warnings=[*history.warnings, *unlearnt_warnings(preset, tasks, matrix)],
         pretrained=prepared.pretrained if prepared else None,
         held_out_bytes=history.saved.held_out_bytes if history.saved else 0,
         **final,

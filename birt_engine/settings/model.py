@@ -20,7 +20,9 @@ class Augment(Section):
         4 / 3, ge=1, le=4, description="A crop's aspect ratio lies between 1 / this and this."
     )
     replay_flip: Share = Field(
-        0.0, description="Probability of flipping a stored representation. Needs the `conv` stem."
+        0.0,
+        description="Probability of flipping a stored representation. "
+        "Needs the `conv` or `filters` stem.",
     )
     replay_shift: Share = Field(
         0.0,
@@ -39,13 +41,24 @@ class Model(Section):
         description="A ViT or DINOv2 to start from: its name on Hugging Face, or its folder. It "
         "brings its own sizes, and its g is frozen from the start. Unset, train from scratch.",
     )
-    stem: Annotated[Literal["patches", "conv"], AnySpelling] = Field(
+    stem: Annotated[Literal["patches", "conv", "filters"], AnySpelling] = Field(
         "patches",
         description="`patches` embeds each patch linearly. With `conv`, g is two convolutions, "
-        "and f begins with a third, which merges 2 × 2 tokens.",
+        "and f begins with a third, which merges 2 × 2 tokens. With `filters`, g is made of "
+        "task 1's whitened patches, and is never trained.",
     )
     stem_channels: int = Field(
-        64, ge=4, le=4096, description="Numbers per token that the `conv` stem's g gives."
+        64,
+        ge=4,
+        le=4096,
+        description="Numbers per token that the `conv` or `filters` stem's g gives.",
+    )
+    filters: int = Field(
+        64, ge=1, le=16384, description="Patches that the `filters` stem draws, and then mirrors."
+    )
+    filter_size: int = Field(6, ge=2, le=32, description="Pixels per side of such a patch.")
+    regions: int = Field(
+        3, ge=2, le=32, description="Tokens per side that the `filters` stem's g gives."
     )
     patch_size: int = Field(4, ge=1, le=64, description="Pixels per side of a token (patch_size).")
     patch_overlap: int = Field(
@@ -53,7 +66,11 @@ class Model(Section):
     )
     width: int = Field(48, ge=2, le=16384, description="Numbers per token (hidden_size).")
     blocks: int = Field(
-        5, ge=1, le=256, description="Transformer blocks in g and f together (num_hidden_layers)."
+        5,
+        ge=0,
+        le=256,
+        description="Transformer blocks in g and f together (num_hidden_layers). "
+        "With the `filters` stem, 0 makes f a linear head on all of its responses.",
     )
     encoder_blocks: int = Field(
         2,
@@ -82,7 +99,10 @@ class Model(Section):
         "(use_faster_attention). They differ by rounding only.",
     )
     cosine_scale: float = Field(
-        20.0, ge=1, le=1000, description="A pretrained model's logits are cosines times this."
+        20.0,
+        ge=0,
+        le=1000,
+        description="A pretrained model's logits are cosines times this. 0 gives it a linear head.",
     )
     encoder_precision: Annotated[Literal["auto", "fp32", "bf16"], AnySpelling] = Field(
         "auto",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from birt_engine.errors import InputError
 from birt_engine.runs.folder import Run
 from birt_engine.tensor_files import by_first_name, read_tensors, under
 from birt_engine.trained.model import load_trained_model
@@ -19,6 +20,8 @@ def attention_of(run: Run, image: str | Path) -> dict[str, list[list[float]]]:
         models = by_first_name(
             under("models", read_tensors(run.learner_path, saved.learner_sha256))
         )
+    if not classifier.blocks:
+        raise InputError(f"Run {run.id} has no attention", "Its f is a linear head alone.")
     maps = {}
     for name in (name for name in run.preset.traits.models if name in models):
         classifier.load_state_dict(models[name])

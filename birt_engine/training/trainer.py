@@ -166,7 +166,9 @@ class Trainer:
 
     def _herd(self, index: int) -> None:
         task, memory, images = self.tasks[index], self.learner.memory, self.train_images
-        share, ranked, stored = memory.share_after(task.seen), {}, {}
+        with torch.no_grad():
+            example = self.method.to_store(images.pixels[task.train[:1]].to(self.hardware.device))
+        share, ranked, stored = memory.share_after(task.seen, like=example), {}, {}
         for label in task.classes:
             with torch.no_grad(), self.hardware.autocast():
                 rows = images.rows_of(label, task.train)

@@ -130,9 +130,12 @@ def _buffer_table(summary: RunSummary) -> Table:
         for count, names in groupby(class_names, key=summary.buffer.get)
         if count
     ]
+    memory = summary.preset.memory
+    of_size = "" if memory.bytes else f" of {memory.size}"
+    of_bytes = f" of {format_bytes(memory.bytes)}" if memory.bytes else ""
     title = (
-        f"Buffer: {sum(summary.buffer.values())} of {summary.preset.memory.size} exemplars, "
-        f"{format_bytes(summary.buffer_bytes)} "
+        f"Buffer: {sum(summary.buffer.values())}{of_size} exemplars, "
+        f"{format_bytes(summary.buffer_bytes)}{of_bytes} "
         f"({format_bytes(summary.buffer_image_bytes)} as images)"
     )
     return table(["Task", "Each", "Classes"], rows, title, text_columns=3)
