@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from natsort import natsorted
@@ -70,6 +71,10 @@ class Curriculum:
     def cells(self) -> list[Cell]:
         return [cell for task in self.tasks for cell in task]
 
+    @cached_property
+    def label_of(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.class_names)}
+
     @property
     def domains(self) -> list[str]:
         """Each task's, if tasks are domains."""
@@ -78,8 +83,7 @@ class Curriculum:
     @property
     def task_counts(self) -> list[dict[int, int]]:
         """Each task's training images, by class number."""
-        label_of = {name: label for label, name in enumerate(self.class_names)}
-        return [{label_of[c.class_name]: c.sizes.train for c in task} for task in self.tasks]
+        return [{self.label_of[c.class_name]: c.sizes.train for c in task} for task in self.tasks]
 
     @property
     def train_counts(self) -> list[int]:

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from birt_engine.data import likeness
@@ -29,6 +28,7 @@ from birt_engine.errors import InputError
 from birt_engine.files import replacing
 from birt_engine.paths import cache_folder
 from birt_engine.settings.data import Data
+from birt_engine.system.cores import usable_threads
 from birt_engine.text import format_bytes
 
 CHANNELS = 3
@@ -85,10 +85,8 @@ def decode_files(files: Sequence[str], survey: Survey, data: Data, progress: Pro
         records = _records_in(folder, side)
         known = set(records["file"].tolist())
         missing = [file for file in files if identities[file] not in known]
-        outdated = missing and len(records) + len(missing) > 2 * len(survey.rows)
-        if outdated or not len(records):
-            shutil.rmtree(folder, ignore_errors=True)  # another run's map outlives its file
-            folder.mkdir(parents=True, exist_ok=True)
+        is_outdated = missing and len(records) + len(missing) > 2 * len(survey.rows)
+        if (is_outdated or not len(records)) and _clear(folder):
             records, missing = records[:0], list(files)
         unreadable: dict[str, str] = {}
         if missing or not len(records):
@@ -125,6 +123,17 @@ def _records_in(folder: Path, side: int) -> Records:
     return np.empty(0, RECORD)
 
 
+def _clear(folder: Path) -> bool:
+    """Another run's map outlives its file, but for Windows, which keeps the file for it."""
+    try:
+        (folder / "pixels").unlink(missing_ok=True)
+    except PermissionError:
+        return False
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    return True
+
+
 def _append(
     folder: Path, records: Records, identities: dict[str, bytes], data: Data, progress: Progress
 ) -> dict[str, str]:
@@ -133,7 +142,8 @@ def _append(
     _check_disk(folder, len(files) * row_bytes)
     added, count, unreadable = np.empty(len(files), RECORD), 0, {}
     with (folder / "pixels").open("ab") as pixels:
-        pixels.truncate(len(records) * row_bytes)  # what a kill left after them
+        if pixels.tell() > len(records) * row_bytes:  # as a kill leaves it
+            pixels.truncate(len(records) * row_bytes)
         try:
             for done, (file, picture) in enumerate(_decode_all(files, data), 1):
                 if isinstance(picture, str):
@@ -177,8 +187,7 @@ def _decode_all(files: Sequence[str], data: Data) -> Iterator[tuple[str, Picture
         except UnreadablePictureError as error:
             return file, error.message
 
-    cores = len(psutil.Process().cpu_affinity() or ()) if psutil.LINUX else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = usable_threads(_MOST_THREADS)
     jobs: deque[Future[list[tuple[str, Picture | str]]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

@@ -17,6 +17,8 @@ from birt_engine.data.source import Indices, Pixels, Source
 from birt_engine.data.survey.table import Row, Split, Survey, counted
 from birt_engine.settings.data import Data
 
+_DECODED_IN_A_MOMENT = 1000
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -69,6 +71,8 @@ def open_images(
 ) -> Decoded:
     """Decode these splits. An unreadable image leaves the table, as a fault or with a warning."""
     files = [row.file for row in survey.rows if row.split in splits]
+    if len(files) > _DECODED_IN_A_MOMENT:  # fewer are worth the wait, to list all faults at once
+        survey.refuse()
     decoded = decode_files(files, survey, data, progress)
     # HEIC has many variants that its decoder lacks, and is left out without the extra anyway.
     skipped = [f for f in decoded.unreadable if data.skip_unreadable or ending(f) in HEIC_ENDINGS]

@@ -100,8 +100,9 @@ def _in_8_bits(image: Image.Image, data: Data) -> tuple[Image.Image, int]:
     else:
         if grey.min() < 0 and not data.white_level:  # as in CT scans
             grey = grey.astype(np.int64) - grey.min()
-        white_level = white_level_of(peak := max(int(grey.max()), 0))
-    scaled = (grey / (data.white_level or white_level)).clip(0, 1) * 255
+        peak = max(int(grey.max()), 0)
+        white_level = data.white_level or white_level_of(peak)
+    scaled = (grey / white_level).clip(0, 1) * 255
     return Image.fromarray(scaled.round().astype(np.uint8)), peak
 
 

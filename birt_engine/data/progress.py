@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from birt_engine.errors import InputError
+from birt_engine.system.locks import lock_at
 
 # Called with an activity, how much is done and the total. It may raise, to cancel the work.
 Progress = Callable[[str, int, int], None]
@@ -22,7 +23,7 @@ def taking_turns(lock_path: Path, progress: Progress) -> Iterator[None]:
     """Let one of several runs fill a cache while the others wait, and can still be stopped."""
     with writing_to_cache(lock_path.parent):
         lock_path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_path)
+        lock = lock_at(lock_path)
         while not lock.is_locked:
             try:
                 lock.acquire(timeout=0.5)

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
 
 import psutil
 
 from birt_engine.errors import InputError
+from birt_engine.system.control_groups import own_groups
 from birt_engine.text import format_bytes
 
 MOST_RESIDENT_BYTES = 4_000_000_000
-OWN_GROUPS = Path("/proc/self/cgroup")
-GROUPS = Path("/sys/fs/cgroup")
-# By the controllers that a line of OWN_GROUPS names: none in version 2 of control groups.
-_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
+_LIMIT_FILES = ("memory.max", "memory.limit_in_bytes")  # of versions 2 and 1 of control groups
 
 
 def memory_limit() -> int:
@@ -21,15 +18,10 @@ def memory_limit() -> int:
 
 
 def _group_limits() -> Iterator[int]:
-    """A limit on any group above this process's holds for it too."""
-    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
-        _, controllers, group = line.split(":", 2)
-        for controller in _LIMIT_FILES.keys() & controllers.split(","):
-            mount, name = _LIMIT_FILES[controller]
-            own = PurePosixPath(group.lstrip("/"))
-            for folder in (own, *own.parents):
-                with suppress(OSError, ValueError):  # not mounted here, or `max`
-                    yield int((GROUPS / mount / folder / name).read_text())
+    for group in own_groups("memory"):
+        for name in _LIMIT_FILES:
+            with suppress(OSError, ValueError):  # the other version's, or `max`
+                yield int((group / name).read_text())
 
 
 def _data_limit() -> int:

@@ -82,7 +82,7 @@ def _load_source(data: Data, progress: Progress) -> Source:
 def stream_of(division: Division, progress: Progress, mapped: bool) -> TaskStream:
     curriculum, train, evaluation = division.curriculum, division.train, division.evaluation
     cells = curriculum.cells
-    labels = [label for task in curriculum.task_counts for label in task]
+    labels = [curriculum.label_of[cell.class_name] for cell in cells]
     row_bytes = int(np.prod(train.pixels.shape[1:]))
     is_large = stays_mapped(row_bytes * (len(train.places) + len(evaluation.places)))
     mapped = division.cache is not None and (mapped or is_large)
@@ -117,6 +117,7 @@ def _tasks(curriculum: Curriculum) -> list[Task]:
     evaluation = spans([sum(cell.sizes.evaluation for cell in task) for task in curriculum.tasks])
     tasks: list[Task] = []
     for number, counts in enumerate(curriculum.task_counts):
-        known, domain = tasks[-1].seen if tasks else 0, curriculum.tasks[number][0].domain
-        tasks.append(Task(train[number], evaluation[number], sorted(counts), known, domain))
+        known = tasks[-1].seen if tasks else 0
+        domain = ", ".join(dict.fromkeys(c.domain for c in curriculum.tasks[number] if c.domain))
+        tasks.append(Task(train[number], evaluation[number], sorted(counts), known, domain or None))
     return tasks

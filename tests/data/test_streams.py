@@ -17,8 +17,9 @@ from birt_engine.data.images import MappedRows
 from birt_engine.data.overview import survey_data
 from birt_engine.data.progress import unwatched
 from birt_engine.data.stream import load_stream
-from birt_engine.plan import check_fit_on_host, plan_run
+from birt_engine.plan import plan_run
 from birt_engine.settings.data import Data
+from birt_engine.system import control_groups
 from tests.data.drawing import ABC, draw, noise, touch
 from tests.support import tiny_preset
 
@@ -97,6 +98,15 @@ def test_held_out_by_name_a_class_owes_nothing_to_the_others(root):
     lesson = load_lesson(data_for(root / "bee", preset_for(root).data), unwatched)
     assert (lesson.task_names, counts(lesson)) == ([["bee"]], [(8, 2)])
     assert set(lesson.evaluation.files) < before
+
+
+def test_a_lesson_of_several_domains_is_one_task(root):
+    draw(root, "photo/{}")
+    draw(root, "sketch/{}")
+    lesson = load_lesson(Data(path=str(root), scenario="domains"), unwatched)
+    assert (lesson.task_names, counts(lesson)) == ([list(ABC)], [(8, 2)] * 3)
+    labelled = zip(lesson.train.labels, lesson.train.files, strict=True)
+    assert all(f"/{ABC[label]}/" in file for label, file in labelled)
 
 
 def test_evaluating_takes_the_test_split_or_else_everything(root):
@@ -220,6 +230,15 @@ def test_a_stop_keeps_what_is_decoded_and_a_damaged_cache_is_made_again(root, ho
     assert torch.equal(load(root).train.pixels, resumed.train.pixels)
 
 
+def test_the_cache_does_not_grow_without_end(root, home):
+    for _ in range(4):
+        shutil.rmtree(root, ignore_errors=True)
+        draw(root, "{}")
+        load(root)
+    (index,) = home.glob("cache/images/*/index.npy")
+    assert len(np.load(index)) <= 30
+
+
 def test_a_cache_that_cannot_be_written_names_the_remedy(root, home):
     draw(root, "{}")
     full = OSError(errno.ENOSPC, "No space left on device")
@@ -252,8 +271,8 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, file):
     (tmp_path / "own").write_text(f"7:cpu,cpuacct:/\n{line}\n")
     (tmp_path / "job/step/memory.max").write_text("max\n")
     (tmp_path / file).write_text("1000\n")
-    monkeypatch.setattr(room, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(room, "GROUPS", tmp_path)
+    monkeypatch.setattr(control_groups, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(control_groups, "GROUPS", tmp_path)
     assert room.memory_limit() == 1000
     with pytest.raises(InputError, match=r"limit of the .* is 1\.0 kB"):
-        check_fit_on_host(plan_run(tiny_preset()))
+        birt_engine.train(tiny_preset())
