@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -131,7 +132,9 @@ def hub(tmp_path, monkeypatch):
             is_there = self.path.startswith("/we/tiny/") and (model / name).exists()
             contents = (model / name).read_bytes() if is_there else b""
             missing = "EntryNotFound" if self.path.startswith("/we/tiny/") else "RepoNotFound"
-            headers = {"ETag": f'"{name}"'} if is_there else {"X-Error-Code": missing}
+            headers = (
+                {"ETag": sha256(contents).hexdigest()} if is_there else {"X-Error-Code": missing}
+            )
             self.send_response(200 if is_there else 404)
             for pair in (
                 headers | {"X-Repo-Commit": "a" * 40, "Content-Length": len(contents)}
