@@ -22,6 +22,15 @@ FAST_RECIPE = {
     "loss.old_class_margin": 2.0,
     "loss.consistency_classes": "old",
 }
+FILTERS = {
+    "model.stem": "filters",
+    "model.filters": 6,
+    "model.filter_size": 3,
+    "model.stem_channels": 8,
+    "model.blocks": 1,
+    "model.encoder_blocks": 0,
+    "augment.replay_flip": 0.5,
+}
 
 
 def with_noises(*firing):

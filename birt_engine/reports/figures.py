@@ -13,9 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from birt_engine.reports.lettering import font_families, lettered
-from birt_engine.reports.measures import metrics_of
+from birt_engine.reports.measures import Estimate, metrics_of
 from birt_engine.reports.rows import Report, Row
 from birt_engine.runs.summary import headline_variant
+from birt_engine.text import format_bytes
 
 ROWS_IN_A_FIGURE = 9
 _POINTS_IN_A_TASK = 60
@@ -55,6 +56,7 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
     for page, start in enumerate(range(0, len(rows), ROWS_IN_A_FIGURE), 1):
         shown, suffix = rows[start : start + ROWS_IN_A_FIGURE], f"-{page}" * (page > 1)
         yield f"accuracy{suffix}", accuracy_figure(shown)
+        yield f"bytes{suffix}", bytes_figure(shown)
         yield f"loss{suffix}", loss_figure(shown)
         yield f"matrix{suffix}", matrix_figure(shown)
 
@@ -74,13 +76,45 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel("Accuracy on all classes seen (%)")
+    _add_legend(figure, panels[0].lines, rows)
+    return figure
+
+
+def _add_legend(figure: Figure, handles: Sequence[Any], rows: Sequence[Row]) -> None:
     banded = any(len(row.counted) > 1 for row in rows)
     figure.legend(
-        panels[0].lines,
+        handles,
         [_title(row) for row in rows],
         loc="outside right center",
         title="Mean ± std. deviation" if banded else None,
     )
+
+
+def bytes_figure(rows: Sequence[Row]) -> Figure:
+    """Last accuracy against all that is kept between tasks, with a panel for each data set."""
+    datasets = list(dict.fromkeys(row.example.preset.data.dataset for row in rows))
+    figure = Figure(figsize=(2 + 3.6 * len(datasets), 3.2))
+    panels = figure.subplots(1, len(datasets), sharex=True, squeeze=False)[0]
+    points = [
+        panels[datasets.index(row.example.preset.data.dataset)].errorbar(
+            row.state_bytes, last.mean, last.std, fmt=f"C{index}{_MARKERS[index]}", capsize=3
+        )
+        for index, row in enumerate(rows)
+        for last in [row.estimate("last_accuracy") or Estimate(math.nan, None)]
+    ]
+    powers = [math.log10(row.state_bytes) for row in rows if row.state_bytes] or [3]
+    ticks = [10**power for power in range(math.floor(min(powers)), math.floor(max(powers)) + 2)]
+    keeps_nothing = any(row.state_bytes == 0 for row in rows)
+    for axes, dataset in zip(panels, datasets, strict=True):
+        axes.set_xscale("symlog", linthresh=ticks[0], linscale=0.4)  # so that 0 has a place
+        shown = [0] * keeps_nothing + ticks
+        axes.set_xticks(shown, [format_bytes(tick).replace(".0", "") for tick in shown])
+        axes.set_xlim(ticks[0] * (-0.3 if keeps_nothing else 1), ticks[-1])
+        axes.set(title=dataset, xlabel="Kept between tasks, beyond the weights")
+        axes.margins(y=0.12)
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("Last accuracy (%)")
+    _add_legend(figure, points, rows)
     return figure
 
 

@@ -41,6 +41,8 @@ def _figures(row: Row, by_seeds: bool) -> dict[str, Any]:
         figures |= {f"{key}_mean": mean, f"{key}_std": std} if by_seeds else {key: mean}
     return figures | {
         "buffer_bytes": row.buffer_bytes,
+        "buffer_rows": row.buffer_rows,
+        "state_bytes": row.state_bytes,
         "finetuned": headline_variant(row.example.preset).finetuned,
         "used_images_beyond_memory": row.example.used_images_beyond_memory,
         "evaluated_on": row.example.evaluated_on,

@@ -29,6 +29,17 @@ class Row:
     def buffer_bytes(self) -> int | None:
         return round(fmean(s.buffer_bytes for s in self.summaries)) if self.counted else None
 
+    @property
+    def state_bytes(self) -> int | None:
+        """The buffer, and all else that is kept between tasks beyond the networks' weights."""
+        return round(fmean(s.state_bytes for s in self.summaries)) if self.counted else None
+
+    @property
+    def buffer_rows(self) -> int | None:
+        return (
+            round(fmean(sum(s.buffer.values()) for s in self.summaries)) if self.counted else None
+        )
+
     def estimate(self, key: str) -> Estimate | None:
         values = [measure(summary, key) for summary in self.summaries]
         return estimate([value for value in values if value is not None])

@@ -29,7 +29,8 @@ def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet
             f"{printable(row.label)} {mark}".rstrip(),
             str(len(row.counted)) if report.by_seeds else row.example.status,
             *(_format_estimate(row.estimate(key)) for key in measures),
-            "–" if row.buffer_bytes is None else format_bytes(row.buffer_bytes),
+            "–" if row.state_bytes is None else format_bytes(row.state_bytes),
+            "–" if row.buffer_rows is None else f"{row.buffer_rows:,}",
         ]
         for row, mark in zip(report.rows, marked, strict=True)
     ]
@@ -39,11 +40,13 @@ def lay_out(report: Report, measures: Sequence[str] = DEFAULT_MEASURES) -> Sheet
         headings=[
             *(["Experiment", "n"] if report.by_seeds else ["Run", "Status"]),
             *(HEADINGS[key] for key in measures),
-            "Buffer",
+            "Kept",
+            "Rows",
         ],
         cells=cells,
         caption=f"Percent on the {' or '.join(splits)} images of {datasets}{spread}. "
-        "Figures are after fine-tuning (FT) unless headed otherwise.",
+        "Figures are after fine-tuning (FT) unless headed otherwise. "
+        "Kept is the buffer with its rows, and all else but the networks' weights.",
         notes=[note for note in notes if note[0] in "".join(marked)],
         warnings=[f"Warning: {printable(warning)}" for warning in report.warnings],
     )

@@ -15,6 +15,7 @@ def recorded_run(
     status="finished",
     fingerprint="a" * 64,
     tasks=(("a", "b"), ("c", "d")),
+    state_bytes=2500,
 ):
     """Two tasks. It ends at `accuracy` after fine-tuning, and 10 lower before."""
     preset = tiny_preset(overrides)
@@ -60,6 +61,7 @@ def recorded_run(
                     confusion=[[100]] if task == 0 else [[100, 0], [0, 100]],
                 )
             )
+        recorder.emit(ev.TaskEnded(task=task, state_bytes=state_bytes))
     recorder.end(status)
     recorder.close()
     return run

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from birt_engine.reports.differences import differing_settings
-from birt_engine.reports.figures import accuracy_figure
+from birt_engine.reports.figures import accuracy_figure, bytes_figure
 from birt_engine.reports.grouping import report_by_settings
 from birt_engine.reports.selection import select
 from tests.reports.recorded import recorded_run
@@ -41,7 +41,7 @@ def test_seeds_give_the_mean_and_the_sample_deviation():
     three_seeds()
     assert report("study")["warnings"] == []
     cells = " ".join(call("report", "study").stdout.split())
-    assert "birt 3 40.00 ± 10.00 50.00 ± 10.00 75.00 ± 5.00 50.00 ± 10.00 2.5 kB" in cells
+    assert "birt 3 40.00 ± 10.00 50.00 ± 10.00 75.00 ± 5.00 50.00 ± 10.00 2.5 kB 20" in cells
     assert (
         "$-$50.00"
         in call("report", "study", "--format=latex", "--metrics=backward_transfer").stdout
@@ -53,6 +53,18 @@ def test_the_band_is_one_sample_deviation():
     after = accuracy_figure(report_by_settings(select(["study"])).rows).axes[1]
     assert list(after.lines[0].get_ydata()) == [100, 50]
     assert {y for x, y in after.collections[0].get_paths()[0].vertices if x == 2} == {40, 60}
+
+
+def test_accuracy_stands_against_all_that_is_kept_and_not_the_buffer_alone():
+    three_seeds()
+    recorded_run(70, {"method": "ridge"}, state_bytes=45_000_000)
+    recorded_run(20, {"method": "naive"}, state_bytes=0)
+    assert [row["state_bytes"] for row in report("study")["rows"]] == [2500, 45_000_000, 0]
+    assert "45.0 MB" in call("report", "study").stdout
+    (axes,) = bytes_figure(report_by_settings(select(["study"])).rows).axes
+    points = [tuple(bar.lines[0].get_xydata()[0]) for bar in axes.containers]
+    assert points == [(2500, 50), (45_000_000, 60), (0, 10)]
+    assert all(axes.get_xlim()[0] < kept < axes.get_xlim()[1] for kept, _ in points)
 
 
 def test_unfinished_runs_and_repeated_seeds_are_left_out_aloud():

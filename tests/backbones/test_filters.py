@@ -1,0 +1,67 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from birt_engine.backbones.building import build_backbone
+from birt_engine.backbones.sizes import count_parameters, representation_shape
+from birt_engine.errors import PresetError
+from tests.stepping import FILTERS
+from tests.support import tiny_preset
+
+PIXELS = torch.randint(256, (40, 3, 8, 8), generator=torch.Generator().manual_seed(0)).byte()
+IMAGES = PIXELS / 127.5 - 1
+LINEAR = {"model.blocks": 0}
+
+
+def adapted(overrides=None, pixels=PIXELS):
+    backbone = build_backbone(tiny_preset(FILTERS | (overrides or {})), 3, 10)
+    backbone.adapt(pixels.__getitem__, torch.arange(len(pixels)))
+    return backbone
+
+
+def test_a_token_is_the_root_of_its_regions_mean_response():
+    bank = adapted().encoder.bank
+    expected = torch.zeros(9, len(bank.weight), 2)
+    for place in range(36):
+        row, column = divmod(place, 6)
+        patch = IMAGES[0, :, row : row + 3, column : column + 3].permute(1, 2, 0).flatten()
+        patch = (patch - patch.mean()) / (patch.var(correction=0) + 0.01).sqrt()
+        responses = (bank.weight @ patch + bank.bias)[:, None] * torch.tensor([1, -1])
+        expected += bank.windows[:, place, None, None] * F.relu(responses - 0.5)
+    torch.testing.assert_close(bank.windows.sum(dim=1), torch.ones(9))
+    torch.testing.assert_close(bank(IMAGES)[0], expected.sqrt().flatten(1), atol=1e-4, rtol=0)
+
+
+def test_flipping_tokens_is_flipping_the_image():
+    backbone, flipped = adapted(), torch.arange(40)[:, None] % 2 == 0
+    expected = backbone.encode(IMAGES.flip(3).where(flipped[:, :, None, None], IMAGES))
+    viewed = backbone.view_tokens(backbone.encode(IMAGES), {"flipped": flipped})
+    torch.testing.assert_close(viewed, expected, atol=1e-3, rtol=0)
+    assert set(backbone.encoder.parity.tolist()) == {-1, 1}
+
+
+@pytest.mark.parametrize("flip", [0.0, 0.5])
+def test_a_linear_head_is_blind_to_flips_only_if_images_are_flipped(flip):
+    encode = adapted(LINEAR | {"augment.flip": flip}).encode
+    assert torch.allclose(encode(IMAGES), encode(IMAGES.flip(3)), atol=1e-3) == bool(flip)
+
+
+@pytest.mark.parametrize("overrides", [{}, LINEAR, LINEAR | {"augment.flip": 0.5}])
+def test_the_plan_knows_its_sizes(overrides):
+    backbone = adapted(overrides)
+    assert backbone.encode(IMAGES).shape[1:] == representation_shape(backbone.preset)
+    weights = sum(weight.numel() for weight in backbone.parameters())
+    assert weights == count_parameters(backbone.preset, 3, 10)
+
+
+def test_one_blank_image_is_enough_to_stay_finite():
+    assert adapted(pixels=torch.zeros_like(PIXELS[:1]))(IMAGES).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("model.filter_size", 9), ("model.stem_channels", 25), ("augment.replay_shift", 0.5)],
+)
+def test_settings_that_it_cannot_follow_are_refused(key, value):
+    with pytest.raises(PresetError, match=key):
+        tiny_preset(FILTERS | {key: value})

@@ -1,0 +1,61 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from birt_engine.memory.codecs import CODECS, codec_for
+from birt_engine.settings.memory import Memory
+
+
+def random_tokens(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def fitted(name, tokens, codes=4):
+    codec = codec_for(Memory(codec=name, codes=codes))
+    codec.fit(tokens)
+    return codec
+
+
+@pytest.mark.parametrize("name", CODECS)
+@given(rows=st.integers(1, 3), width=st.integers(1, 9), codes=st.integers(1, 10))
+def test_a_codec_takes_the_bytes_that_it_declares(name, rows, width, codes):
+    tokens = random_tokens(rows, 1, width)
+    codec = fitted(name, tokens, codes)
+    encoded = codec.encode(tokens)
+    assert encoded.nbytes == rows * codec.token_bytes(width)
+    assert sum(book.nbytes for book in codec.books.values()) == codec.book_bytes(width)
+    # So few tokens are each an entry of the books.
+    torch.testing.assert_close(codec.decode(encoded), tokens, atol=0.02, rtol=0)
+
+
+def test_eight_bits_are_within_half_a_level_on_any_scale():
+    tokens = random_tokens(5, 4, 33) * torch.tensor([0.01, 1, 10, 1000])[:, None]
+    codec = fitted("int8", tokens)
+    level = (tokens.amax(2, keepdim=True) - tokens.amin(2, keepdim=True)) / 255
+    assert ((codec.decode(codec.encode(tokens)) - tokens).abs() <= 0.501 * level).all()
+
+
+@pytest.mark.parametrize("name", CODECS)
+@pytest.mark.parametrize("value", [0.0, 1e6])
+def test_constant_and_huge_tokens_stay_finite(name, value):
+    tokens = torch.full((2, 3, 8), value)
+    codec = fitted(name, tokens)
+    assert codec.decode(codec.encode(tokens)).isfinite().all()
+
+
+def test_each_code_is_its_parts_nearest_entry():
+    codec, tokens = fitted("product", random_tokens(100, 10, 10)), random_tokens(70, 16, 10, seed=1)
+    entries, codes = codec.books["entries"].float(), codec.encode(tokens)
+    decoded = codec.decode(codes)
+    for part in range(4):
+        distances = (tokens[:, :, None, part::4] - entries[:, part::4]).square().sum(dim=3)
+        chosen = distances.gather(2, codes[:, :, part, None].long())[:, :, 0]
+        torch.testing.assert_close(chosen, distances.amin(dim=2), atol=1e-5, rtol=0)
+        assert torch.equal(decoded[:, :, part::4], entries[codes[:, :, part].long(), part::4])
+
+
+def test_the_books_come_near_the_least_error_that_their_bits_allow():
+    codec, tokens = fitted("product", random_tokens(1000, 8, 8), 2), random_tokens(99, 8, 8, seed=1)
+    error = (codec.decode(codec.encode(tokens)) - tokens).square().mean()
+    assert 1 / 16 < error < 0.12  # Shannon's bound is 2⁻⁴, for 2 bits a number

@@ -1,0 +1,101 @@
+"""Whole runs with filters, codecs and ridge: what they may see, and how they resume."""
+
+import random
+
+import pytest
+import torch
+from PIL import Image
+
+import birt_engine
+from birt_engine.data.images import Images
+from birt_engine.plan import plan_run
+from birt_engine.randomness import Generators
+from birt_engine.runs.folder import Run
+from birt_engine.runs.unlearnt import unlearnt_warnings
+from birt_engine.tensor_files import read_tensors
+from birt_engine.training.objectives import LearnTask
+from tests.runs.helpers import carry_on, outcome, uninterrupted
+from tests.stepping import FAST_RECIPE, FILTERS, random_pixels, second_task
+from tests.support import tiny_preset
+
+PRODUCT = {"memory.codec": "product", "memory.codes": 2, "memory.bytes": 5_000}
+CASES = {"compact": FILTERS | PRODUCT, "ridge": FILTERS | {"method": "ridge"}}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_stopping_every_few_steps_changes_nothing(case):
+    preset, rng = tiny_preset(CASES[case]), random.Random(case)
+    run, stops = Run.create(preset), 0
+    while carry_on(run, 2 + rng.randrange(8)).status == "stopped":
+        stops += 1
+    assert stops > 1
+    assert outcome(run) == uninterrupted(preset)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_only_task_1s_training_images_reach_the_filters_and_the_books(case, tmp_path):
+    def fitted(*changed):
+        root = tmp_path / "+".join(["images", *changed]).replace("/", " ")
+        for seed, folder in enumerate(
+            f"{split}/{c}" for split in ("train", "test") for c in "abcd"
+        ):
+            (root / folder).mkdir(parents=True)
+            for number, pixels in enumerate(random_pixels(6, seed + 99 * (folder in changed))):
+                Image.fromarray(pixels[0].numpy()).save(root / folder / f"{number}.png")
+        data = {"data.dataset": "folder", "data.path": str(root), "data.tasks": 2}
+        run = birt_engine.open_run(birt_engine.train(tiny_preset(CASES[case] | data)).id)
+        state = read_tensors(run.learner_path, run.history().learner_sha256)
+        return [
+            v
+            for k, v in sorted(state.items())
+            if k.startswith(("backbone.encoder", "memory.books"))
+        ]
+
+    original = fitted()
+    assert len(original) == {"compact": 7, "ridge": 3}[case]
+    assert all(map(torch.equal, original, fitted("train/c", "train/d", "test/a", "test/c")))
+    assert not all(map(torch.equal, original, fitted("train/b")))
+
+
+def test_current_rows_are_rounded_and_viewed_as_replayed_ones_are():
+    method = second_task(FAST_RECIPE | PRODUCT | {"augment.replay_flip": 1.0})
+    rows, pixels = torch.arange(5), random_pixels(5, seed=9)
+    objective = LearnTask(method, method.working, rows, Images(pixels, 3 + rows % 3))
+    inputs = objective.draw(rows, Generators(0)).inputs
+    method.memory.put({3: method.to_store(pixels)})
+    views = {name: inputs[f"current_{name}"] for name in ("cells", "flipped")}
+    replayed = method.recalled_representations(views | {"replay_rows": 15 + rows})
+    assert torch.equal(objective.batch(inputs)[0], replayed)
+    assert not torch.allclose(
+        method.memory.get("representations")[15:], method.backbone.represent(pixels)
+    )
+
+
+def doubts(name, overrides=None):
+    return " ".join(plan_run(birt_engine.load_preset(name, overrides or {})).doubts)
+
+
+def test_the_plan_warns_of_too_few_steps_and_names_the_keys():
+    small = {"data.train_per_class": 150}
+    assert "only 24 steps" in doubts("cifar10-fast", small)
+    assert "loss.old_class_margin, or set training.min_steps to 125" in doubts(
+        "cifar10-fast", small
+    )
+    assert doubts("cifar10-fast", small | {"training.min_steps": 125}) == ""
+    assert doubts("cifar10-fast", small | {"method": "icarl"}) == ""  # it has no margin
+    assert "consolidation.decay" in doubts("cifar100-fast", {"data.train_per_class": 50})
+
+
+@pytest.mark.parametrize("name", ["cifar10-compact", "cifar100-compact", "cifar10-ridge"])
+def test_the_compact_presets_have_steps_enough_for_any_data(name):
+    assert doubts(name) == doubts(name, {"data.train_per_class": 5}) == ""
+
+
+def test_the_summary_names_the_tasks_that_were_not_learnt():
+    tasks = [["a"], ["b"], ["c", "d"], ["e", "f"]]
+    matrix = [[100], [0, 54], [0, 0, 33], [90, 90, 90, 7]]
+    (warning,) = unlearnt_warnings(birt_engine.load_preset("cifar10-fast"), tasks, matrix)
+    assert "task 2 (54%), task 4 (7%)." in warning
+    assert all(key in warning for key in ("training.min_steps", "loss.old_class_margin"))
+    summary = birt_engine.train(tiny_preset({"loss.old_class_margin": 50.0, "finetune.epochs": 0}))
+    assert "Not learnt" in summary.warnings[-1]
