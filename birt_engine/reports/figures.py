@@ -5,14 +5,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from birt_engine.reports.lettering import font_families, lettered
+from birt_engine.reports.lettering import figure_style, lettered
 from birt_engine.reports.measures import Estimate, metrics_of
 from birt_engine.reports.rows import Report, Row
 from birt_engine.runs.summary import headline_variant
@@ -23,25 +22,12 @@ _POINTS_IN_A_TASK = 60
 _NUMBERED_TASKS = 10  # more leave no room for a number in each cell
 _TITLE_WIDTH = 36
 _MARKERS = "osD^vP<X>"  # tell the lines apart in grey too
-_STYLE: dict[str, Any] = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-    "savefig.dpi": 200,
-    "savefig.bbox": "tight",
-    "svg.fonttype": "none",
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-}
 
 
 def draw_figures(report: Report, formats: Sequence[str]) -> dict[str, bytes]:
     """Files by name. Many rows are spread over `loss.png`, `loss-2.png` and so on."""
     files = {}
-    with matplotlib.style.context(["default", _STYLE | {"font.family": font_families()}]):
+    with figure_style():
         for name, figure in _figures(report):
             _add_warnings(figure, report.warnings)
             for extension in formats:

@@ -15,7 +15,9 @@ from birt_engine.text import printable
 
 def to_json(report: Report) -> str:
     rows = [
-        {"label": row.label, "settings": row.settings} | _figures(row, report.by_seeds)
+        {"label": row.label, "settings": row.settings}
+        | _figures(row, report.by_seeds)
+        | {"chain": [link.model_dump() for link in row.example.chain]}
         for row in report.rows
     ]
     return json.dumps({"rows": rows, "warnings": report.warnings}, indent=2, allow_nan=False) + "\n"
@@ -46,6 +48,7 @@ def _figures(row: Row, by_seeds: bool) -> dict[str, Any]:
         "finetuned": headline_variant(row.example.preset).finetuned,
         "used_images_beyond_memory": row.example.used_images_beyond_memory,
         "evaluated_on": row.example.evaluated_on,
+        "taught_from": row.example.taught_from,
     }
 
 

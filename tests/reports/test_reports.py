@@ -189,7 +189,7 @@ def test_figures_keep_names_as_text_and_carry_the_warnings(tmp_path):
         assert (out / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
         with Image.open(out / f"{figure}.png") as picture:
             assert picture.width > 500
-    assert len(list(out.iterdir())) == 9 + 4
+    assert len(list(out.iterdir())) == 12 + 4
 
 
 def test_a_table_imports_no_heavy_library():

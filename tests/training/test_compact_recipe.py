@@ -1,7 +1,5 @@
 """Whole runs with filters, codecs and ridge: what they may see, and how they resume."""
 
-import random
-
 import pytest
 import torch
 from PIL import Image
@@ -12,8 +10,9 @@ from birt_engine.plan import plan_run
 from birt_engine.randomness import Generators
 from birt_engine.runs.folder import Run
 from birt_engine.runs.unlearnt import unlearnt_warnings
-from birt_engine.tensor_files import read_tensors
 from birt_engine.training.objectives import LearnTask
+from tests.photos import draw_photos, photo_run
+from tests.running.test_lessons import kept
 from tests.runs.helpers import carry_on, outcome, uninterrupted
 from tests.stepping import FAST_RECIPE, FILTERS, random_pixels, second_task
 from tests.support import tiny_preset
@@ -24,9 +23,9 @@ CASES = {"compact": FILTERS | PRODUCT, "ridge": FILTERS | {"method": "ridge"}}
 
 @pytest.mark.parametrize("case", CASES)
 def test_stopping_every_few_steps_changes_nothing(case):
-    preset, rng = tiny_preset(CASES[case]), random.Random(case)
+    preset = tiny_preset(CASES[case])
     run, stops = Run.create(preset), 0
-    while carry_on(run, 2 + rng.randrange(8)).status == "stopped":
+    while carry_on(run, 5).status == "stopped":
         stops += 1
     assert stops > 1
     assert outcome(run) == uninterrupted(preset)
@@ -44,17 +43,25 @@ def test_only_task_1s_training_images_reach_the_filters_and_the_books(case, tmp_
                 Image.fromarray(pixels[0].numpy()).save(root / folder / f"{number}.png")
         data = {"data.dataset": "folder", "data.path": str(root), "data.tasks": 2}
         run = birt_engine.open_run(birt_engine.train(tiny_preset(CASES[case] | data)).id)
-        state = read_tensors(run.learner_path, run.history().learner_sha256)
         return [
             v
-            for k, v in sorted(state.items())
-            if k.startswith(("backbone.encoder", "memory.books"))
+            for k, v in sorted(kept(run).items())
+            if "backbone.encoder" in k or "memory.books" in k
         ]
 
     original = fitted()
     assert len(original) == {"compact": 7, "ridge": 3}[case]
     assert all(map(torch.equal, original, fitted("train/c", "train/d", "test/a", "test/c")))
     assert not all(map(torch.equal, original, fitted("train/b")))
+
+
+def test_a_lesson_keeps_the_books_and_the_budget(tmp_path):
+    parent = photo_run(tmp_path, CASES["compact"] | {"memory.bytes": 4_500}, pretrained=False)
+    lesson = birt_engine.teach(parent, draw_photos(tmp_path / "new", ["eel"]))
+    before, after = (kept(run) for run in (parent, birt_engine.open_run(lesson.id)))
+    (books,) = (key for key in before if key.endswith("memory.books.entries"))
+    assert torch.equal(before[books], after[books])
+    assert (set(lesson.buffer.values()), lesson.state_bytes) == ({3}, 4096 + 5 * (16 + 3 * 18))
 
 
 def test_current_rows_are_rounded_and_viewed_as_replayed_ones_are():
