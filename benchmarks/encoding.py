@@ -11,7 +11,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 
 import torch
 import transformers
@@ -22,7 +21,7 @@ from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.data.progress import unwatched
-from birt_engine.encoding import batch_rows, encode_batch
+from birt_engine.encoding import batch_rows, storing_encoder
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
@@ -57,8 +56,8 @@ def main(name: str = "facebook/dinov2-small") -> None:
     contenders: dict[str, tuple[Encoder, int]] = {
         f"transformers, batches of {batch}": (theirs, batch),
         f"transformers, batches of {IMAGES}": (theirs, IMAGES),
-        "birt-tui, fp32": (partial(encode_batch, exact), batch),
-        "birt-tui, bf16": (partial(encode_batch, rounded), batch),
+        "birt-tui, fp32": (storing_encoder(exact), batch),
+        "birt-tui, bf16": (storing_encoder(rounded), batch),
     }
     pixels = torch.randint(256, (IMAGES, 3, 224, 224), dtype=torch.uint8)
     for encode, _ in contenders.values():

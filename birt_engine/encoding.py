@@ -18,6 +18,7 @@ from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import CHUNK_ROWS
+from birt_engine.backbones.packing import can_pack, packed
 from birt_engine.data.images import Images, MappedRows
 from birt_engine.data.progress import Progress, taking_turns
 from birt_engine.errors import InputError
@@ -56,12 +57,19 @@ def encodes_in_bf16(backbone: Backbone) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-@torch.no_grad()
-def encode_batch(backbone: Backbone, pixels: Tensor) -> Tensor:
-    """As they are stored: on the host, in half precision."""
-    images, largest = backbone.prepare(pixels.to(backbone.device)), torch.finfo(torch.half).max
-    with torch.autocast(backbone.device.type, torch.bfloat16, enabled=encodes_in_bf16(backbone)):
-        return backbone.encode(images).float().clamp(-largest, largest).half().cpu()
+def storing_encoder(backbone: Backbone) -> Callable[[Tensor], Tensor]:
+    """From pixels to g's outputs as they are stored: on the host, in half precision."""
+    device, encoder, bf16 = backbone.device, backbone.encoder, encodes_in_bf16(backbone)
+    dtype, largest = torch.bfloat16 if bf16 else torch.float32, torch.finfo(torch.half).max
+    if backbone.preset.model.pretrained and device.type == "cpu" and can_pack(dtype):
+        encoder = packed(encoder, dtype)
+
+    def encode(pixels: Tensor) -> Tensor:
+        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            tokens: Tensor = encoder(backbone.prepare(pixels.to(device)))
+        return tokens.float().clamp(-largest, largest).half().cpu()
+
+    return encode
 
 
 def batch_rows(backbone: Backbone) -> int:
@@ -72,13 +80,14 @@ def batch_rows(backbone: Backbone) -> int:
 def encode_once(backbone: Backbone, splits: Sequence[Images], progress: Progress) -> list[Images]:
     """The same images, as g's outputs."""
     example = next(images for images in splits if len(images)).pixels[torch.arange(1)]
-    shape = tuple(encode_batch(backbone, example).shape[1:])
+    encode = storing_encoder(backbone)
+    shape = tuple(encode(example).shape[1:])
     cache = _Cache(cache_folder() / "encoded" / _identity(backbone, example), shape)
     digests = [images.digests() for images in splits]
     try:
         with taking_turns(cache.folder.with_suffix(".lock"), progress):
             cache.open()
-            _encode_missing(backbone, cache, splits, digests, progress)
+            _encode_missing(encode, batch_rows(backbone), cache, splits, digests, progress)
             array = np.memmap(cache.rows_path, np.float16, "r", shape=(len(cache.places), *shape))
     except OSError as error:
         message = f"{error.strerror}. Free some room, or set BIRT_TUI_HOME to another disk."
@@ -132,7 +141,8 @@ class _Cache:
 
 
 def _encode_missing(
-    backbone: Backbone,
+    encode: Callable[[Tensor], Tensor],
+    size: int,
     cache: _Cache,
     splits: Sequence[Images],
     digests: Sequence[Sequence[bytes]],
@@ -145,10 +155,10 @@ def _encode_missing(
             f"They take {format_bytes(needed)}, and {cache.folder} has {format_bytes(free)} free. "
             "Run `birt-tui cache clear`, lower data.image_size, or set BIRT_TUI_HOME elsewhere.",
         )
-    cached_before, size = len(cache.places), batch_rows(backbone)
+    cached_before = len(cache.places)
     for images, own in zip(splits, digests, strict=True):
         missing = [*{d: row for row, d in enumerate(own) if d not in cache.places}.items()]
         for start in range(0, len(missing), size):
             progress("Encoding images", len(cache.places) - cached_before, total)
             batch, rows = zip(*missing[start : start + size], strict=True)
-            cache.extend(batch, encode_batch(backbone, images.pixels[torch.tensor(rows)]))
+            cache.extend(batch, encode(images.pixels[torch.tensor(rows)]))

@@ -17,7 +17,7 @@ from birt_engine.data.images import Images
 from birt_engine.data.progress import Progress
 from birt_engine.data.stream import load_stream
 from birt_engine.data.survey.table import some
-from birt_engine.encoding import batch_rows, encode_batch, encode_once, encoded, with_channels
+from birt_engine.encoding import batch_rows, encode_once, encoded, storing_encoder, with_channels
 from birt_engine.errors import InputError
 from birt_engine.judging import answer, verdicts_on
 from birt_engine.preset.overriding import for_other_images
@@ -114,7 +114,7 @@ def _verdicts(
 def _under_corruptions(
     model: TrainedModel, images: Images, names: list[str], progress: Progress
 ) -> Iterator[tuple[str, float]]:
-    backbone = model.network
+    backbone, encode = model.network, storing_encoder(model.network)
     numbers = [model.class_names.index(n) if n in model.class_names else -1 for n in names]
     labels = torch.tensor(numbers)[images.labels]
     rows = torch.arange(len(images))[labels >= 0]
@@ -126,7 +126,7 @@ def _under_corruptions(
         for chunk in rows.split(batch_rows(backbone)):
             progress("Evaluating under corruptions", done, len(kinds) * len(rows))
             pixels = torch.stack([_corrupted(each, corrupt, rng) for each in images.pixels[chunk]])
-            logits = answer(backbone.classifier, [encode_batch(backbone, pixels).float()]).logits
+            logits = answer(backbone.classifier, [encode(pixels).float()]).logits
             right, done = (
                 right + int((logits.argmax(dim=1) == labels[chunk]).sum()),
                 done + len(chunk),
