@@ -46,6 +46,16 @@ def list_runs() -> list[RunSummary]:
     return [summary for _, summary in scan_runs().runs]
 
 
+def newest_runs(count: int) -> list[Run]:
+    """By when their folders last changed, so that no others are read."""
+    runs = []
+    with suppress(OSError):  # one was deleted meanwhile
+        for folder in sorted(_run_folders(), key=os.path.getmtime, reverse=True)[:count]:
+            with suppress(InputError):
+                runs.append(Run(folder))
+    return runs
+
+
 def list_records() -> list[RunRecord]:
     """Quicker than their summaries, and in no order."""
     return [run.record for run in _readable_runs()]

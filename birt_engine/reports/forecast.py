@@ -1,0 +1,99 @@
+"""How long a run will take, roughly: its arithmetic, at the pace of the user's earlier runs."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from statistics import median
+from typing import NamedTuple
+
+from birt_engine.backbones.pretrained_sizes import PretrainedSizes
+from birt_engine.backbones.sizes import attended_tokens, representation_shape
+from birt_engine.errors import InputError
+from birt_engine.plan import Plan
+from birt_engine.preset.schema import Preset
+from birt_engine.runs.store import newest_runs
+from birt_engine.runs.summary import RunSummary
+from birt_engine.system.cores import usable_threads
+
+# Of one core of the machine in docs/speed.md.
+_SECONDS_PER_OPERATION = 1 / 60e9
+_SECONDS_PER_SCORE = 2e-9  # of attention, which is bound by memory
+_SECONDS_PER_BLOCK = 5e-4  # that Python spends on a pass, whatever its rows
+_MOST_USEFUL_CORES = 8
+_BACKWARD = 3  # a training pass, in forward passes
+_LAST_BLOCK, _LAST_PRETRAINED_BLOCK = 0.3, 0.02  # of a whole one: only the class token goes on
+_RUNS_READ, _RUNS_USED = 40, 3
+
+
+class Forecast(NamedTuple):
+    seconds: float  # with the encoding
+    encoding_seconds: float
+    runs: int  # the earlier ones whose pace it takes; with none, it assumes a plain CPU
+
+
+def paced_runs() -> list[RunSummary]:
+    """The latest finished ones, on the hardware of the very latest."""
+    summaries = []
+    for run in newest_runs(_RUNS_READ):
+        with suppress(InputError):
+            summaries.append(run.summary())
+    finished = [s for s in summaries if s.status == "finished" and s.images_per_second]
+    return [summary for summary in finished if summary.hardware == finished[0].hardware]
+
+
+def forecast(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
+    preset, tasks = plan.preset, len(plan.tasks)
+    per_image = _training_seconds(preset, tasks)
+    models = len(preset.traits.models) + preset.finetunes
+    evaluated = models * sum(plan.evaluation_counts) * (tasks + 1) / 2
+    herded = preset.has_memory * sum(plan.train_counts)
+    seconds = plan.total_images * per_image + (evaluated + herded) * _forward_seconds(preset)
+
+    def unlikeness(run: RunSummary) -> tuple[int, bool]:
+        ratio = _forward_seconds(run.preset) / _forward_seconds(preset)
+        return round(abs(math.log2(ratio))), run.preset.method != preset.method
+
+    ranked = sorted(earlier, key=unlikeness)
+    alike = [run for run in ranked if unlikeness(run) == unlikeness(ranked[0])][:_RUNS_USED]
+    paces = [
+        1 / rate / _training_seconds(run.preset, len(run.tasks))
+        for run in alike
+        if (rate := run.images_per_second)
+    ]
+    cores = usable_threads(preset.runtime.threads or _MOST_USEFUL_CORES)
+    encoding = 0.0
+    if plan.encoding and not any(_encodes_alike(run.preset, preset) for run in earlier):
+        encoding = plan.encoding.cpu_seconds
+    seconds *= median(paces) if paces else cores**-0.6
+    return Forecast(seconds + encoding, encoding, len(paces))
+
+
+def _encodes_alike(one: Preset, other: Preset) -> bool:
+    """Then the images are likely in the cache."""
+    keys = {"data": {"path", "image_size", "resize"}, "model": {"pretrained", "encoder_blocks"}}
+    return one.model_dump(include=keys) == other.model_dump(include=keys)
+
+
+def _forward_seconds(preset: Preset) -> float:
+    """For one row, through the part that is not frozen from the start."""
+    if pretrained := PretrainedSizes.of(preset):
+        shape, tokens = pretrained.shape, pretrained.tokens
+        blocks = shape.blocks - pretrained.encoder_blocks - 1 + _LAST_PRETRAINED_BLOCK
+        return blocks * _block_seconds(tokens, shape.width, shape.mlp_width, shape.heads)
+    if not (model := preset.model).blocks:  # then the time goes to sums of products of features
+        return math.prod(representation_shape(preset)) ** 2 * _SECONDS_PER_OPERATION / _BACKWARD
+    block = _block_seconds(attended_tokens(preset), model.width, model.mlp_width, model.heads)
+    return (model.blocks - 1 + _LAST_BLOCK) * block
+
+
+def _block_seconds(tokens: int, width: int, mlp_width: int, heads: int) -> float:
+    operations = 4 * tokens * width * (2 * width + mlp_width + tokens)
+    return operations * _SECONDS_PER_OPERATION + heads * tokens**2 * _SECONDS_PER_SCORE
+
+
+def _training_seconds(preset: Preset, tasks: int) -> float:
+    """For one of a task's images, with its share of the replayed rows and of the step."""
+    batch = preset.training.batch_size
+    rows = 1 + preset.has_memory * (1 - 1 / tasks) * preset.replay_batch_size / batch
+    overhead = preset.model.blocks * _SECONDS_PER_BLOCK / batch
+    return _BACKWARD * (rows * _forward_seconds(preset) + overhead)
