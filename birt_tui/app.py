@@ -1,9 +1,13 @@
 """The Textual app: its screens, its keys, and how it opens and closes."""
 
+from __future__ import annotations
+
+import asyncio
 import gc
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import work
@@ -11,49 +15,55 @@ from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from birt_engine import Control, InputError, Preset
-from birt_engine.preset.editing import Draft, free_name
-from birt_engine.runs.folder import Run
+import birt_engine
+from birt_engine import Control, InputError
 from birt_tui import themes
 from birt_tui.console.output import AFTER_SIGNAL, BAD_INPUT, FAILED_RUN, tell
-from birt_tui.screens.dialogs import Question
-from birt_tui.screens.presets import PresetsScreen
-from birt_tui.shell import Shell
+from birt_tui.preferences import recall, remember
+from birt_tui.screens.home import HomeScreen
+from birt_tui.shell import Shell, checked_run
 from birt_tui.signals import stopping_on_signals
 from birt_tui.terminal import reserving_terminal
 from birt_tui.training_queue import QUIT_CAUSE, Job
-from birt_tui.widgets.editor.plan_pane import checked_plan
 
 if TYPE_CHECKING:
-    from birt_tui.screens.history import HistoryScreen
-    from birt_tui.screens.run import RunScreen
+    from birt_engine import Preset
+    from birt_engine.preset.editing import Draft
+    from birt_engine.runs.folder import Run
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
+# While the user reads the first screen, these load one by one, with keys answered in between.
+_LOADED_AHEAD = (
+    "pydantic.main",
+    "birt_engine.settings.common",
+    "birt_engine.runs.folder",
+    "birt_engine.plan",
+    "birt_tui.screens.presets",
+    "birt_tui.screens.history",
+)
 
 
-# The first screen does not wait for the other two, nor for their plotting library.
-def _run_screen() -> "RunScreen":
-    from birt_tui.screens.run import RunScreen
-
-    return RunScreen()
-
-
-def _history_screen() -> "HistoryScreen":
-    from birt_tui.screens.history import HistoryScreen
-
-    return HistoryScreen()
+def _on_demand(module: str, name: str) -> Callable[[], Screen[None]]:
+    """The first screen waits for no other, nor for the engine and the plotting library."""
+    return lambda: getattr(import_module(f"birt_tui.screens.{module}"), name)()
 
 
 class BirtApp(Shell):
     TITLE = "birt-tui"
     CSS_PATH = "app.tcss"
     NOTIFICATION_TIMEOUT = 3
-    MODES: ClassVar = {"presets": PresetsScreen, "run": _run_screen, "history": _history_screen}
+    MODES: ClassVar = {
+        "home": HomeScreen,
+        "presets": _on_demand("presets", "PresetsScreen"),
+        "run": _on_demand("run", "RunScreen"),
+        "history": _on_demand("history", "HistoryScreen"),
+    }
     BINDINGS: ClassVar = [
         Binding("f1,question_mark", "help", "Help", key_display="f1", tooltip="List every key"),
         Binding("f2", "switch_mode('presets')", "Presets", show=False, tooltip="Edit and start"),
         Binding("f3", "switch_mode('run')", "Run", show=False, tooltip="See the open run"),
         Binding("f4", "switch_mode('history')", "History", show=False, tooltip="See all runs"),
+        Binding("f5", "switch_mode('home')", "Start", show=False, tooltip="Learn your own photos"),
         Binding("ctrl+t", "toggle_dark", "Light or dark", show=False, tooltip="Switch the theme"),
         Binding("ctrl+q", "quit", "Quit", priority=True),
         Binding("q,ctrl+c", "quit", "Quit", show=False),
@@ -66,22 +76,57 @@ class BirtApp(Shell):
         self.animation_level = "none"  # every frame would be taken from training
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
-        self.theme = (self.get_theme(themes.remembered_theme()) or themes.DARK).name
+        self.theme = (self.get_theme(recall("theme")) or themes.DARK).name
 
     async def on_mount(self) -> None:
-        self.theme_changed_signal.subscribe(self, lambda theme: themes.remember_theme(theme.name))
+        self.theme_changed_signal.subscribe(self, lambda theme: remember("theme", theme.name))
         self.set_interval(0.25, self._exit_once_halted)
-        await self.switch_mode("run" if self.shown_run else "presets")
+        await self.switch_mode("run" if self.shown_run else "home")
         if self._first_job:
             self.submit(self._first_job)
+        elif not self.shown_run:
+            self.set_timer(0.2, self._load_ahead)
+
+    @work
+    async def _load_ahead(self) -> None:
+        for module in _LOADED_AHEAD:
+            if not self.queue.active:  # two threads must not import one package at once
+                import_module(module)
+                await asyncio.sleep(0.01)
 
     def on_unmount(self) -> None:
+        self.errands.close()
         self.queue.close()
 
-    async def edit_copy(self, preset: Preset) -> None:
-        await self.switch_mode("presets")
+    async def _enter(self, mode: str) -> None:
+        """At the mode's own screen, whatever was left open over it."""
+        await self.switch_mode(mode)
+        while len(self.screen_stack) > 1:
+            await self.pop_screen()
+
+    async def edit(self, draft: Draft) -> None:
+        from birt_tui.screens.presets import PresetsScreen
+
+        await self._enter("presets")
         if isinstance(editor := self.screen, PresetsScreen):
-            editor.open_draft(Draft.of_preset(preset))
+            editor.open_draft(draft)
+
+    def show_run(self, run: Run) -> None:
+        self.shown_run = run
+        self.call_later(self._enter, "run")
+
+    async def show_model(self, run: Run) -> None:
+        from birt_tui.screens.model import ModelScreen
+
+        self.shown_run = run
+        await self._enter("run")
+        await self.push_screen(ModelScreen(run))
+
+    async def show_table(self, sweep: str | None, runs: list[Run]) -> None:
+        from birt_tui.screens.sweep import SweepScreen
+
+        await self._enter("history")
+        await self.push_screen(SweepScreen(sweep, runs))
 
     def _exit_once_halted(self) -> None:
         if self.queue.halt_cause and not self.queue.active:
@@ -94,6 +139,8 @@ class BirtApp(Shell):
 
     @work
     async def _ask_to_quit(self) -> None:
+        from birt_tui.screens.dialogs import Question
+
         losses = []
         if job := self.queue.active:
             losses.append(f"{job.run.record.name} will be saved and stopped. You can resume it.")
@@ -139,12 +186,7 @@ def launch(
     device: str | None = None,
 ) -> int:
     """Open the app, with `start` training or `watch` shown, and give the exit status."""
-    if isinstance(start, Preset):
-        checked_plan(start)
-        start = Run.create(start)
-    elif start:
-        start.refuse_if_live()
-    job = Job(start, control or Control(), device) if start else None
+    job = Job(_ready(start), control or Control(), device) if start else None
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     app = BirtApp(job, watch)
     with stopping_on_signals(app.queue.halt) as signals, reserving_terminal():
@@ -161,9 +203,18 @@ def launch(
     return app.return_code or 0
 
 
+def _ready(start: Preset | Run) -> Run:
+    if isinstance(start, birt_engine.Preset):
+        return checked_run(start)
+    start.refuse_if_live()
+    return start
+
+
 def _rescue(draft: Draft | None) -> None:
     """After a signal nobody could be asked about unsaved edits, so they become a preset."""
     if draft and draft.changes:
+        from birt_engine.preset.editing import free_name
+
         with suppress(InputError):
             file = draft.save_as(free_name(draft.title, "unsaved"))
             tell(f"Your unsaved edits are in {file.path}.")

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]  # an activity, how much is done, and the total or 0
 
 
 async def in_background(read: Callable[[], Result]) -> Result:
@@ -22,3 +23,22 @@ async def in_background(read: Callable[[], Result]) -> Result:
 
     threading.Thread(target=work, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+class _AbandonedError(Exception):
+    pass
+
+
+async def with_progress(work: Callable[[Progress], Result], progress: Progress) -> Result:
+    """Once nobody awaits it, the work ends at its next report."""
+    abandoned = threading.Event()
+
+    def report(activity: str, done: int, total: int) -> None:
+        if abandoned.is_set():
+            raise _AbandonedError
+        progress(activity, done, total)
+
+    try:
+        return await in_background(lambda: work(report))
+    finally:
+        abandoned.set()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from birt_engine.runs.caveats import marked_percent
 from birt_engine.runs.summary import RunSummary
-from birt_engine.text import format_duration, format_percent, printable
+from birt_engine.text import format_bytes, format_duration, format_percent, printable
 
 
 class RunColumn(NamedTuple):
@@ -37,6 +37,8 @@ RUN_COLUMNS = {
     "Made": RunColumn(lambda s: s.created, lambda s: f"{s.created.astimezone():%Y-%m-%d %H:%M}"),
     "Time": RunColumn(lambda s: s.seconds, lambda s: format_duration(s.seconds), is_number=True),
     "Last": RunColumn(lambda s: s.last_accuracy, _last_accuracy, is_number=True),
+    "Balanced": _percent(lambda s: s.balanced_accuracy),
+    "State": RunColumn(lambda s: s.state_bytes, lambda s: format_bytes(s.state_bytes), True),
     "Average": _percent(lambda s: s.average_accuracy),
     "Forgot": _percent(lambda s: s.forgetting),
 }

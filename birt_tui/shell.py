@@ -1,23 +1,45 @@
 """What screens ask of the app. It owns the training thread, which so outlives every screen."""
 
+from __future__ import annotations
+
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from textual import work
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from birt_engine import InputError, Preset
-from birt_engine.preset.editing import Draft
-from birt_engine.runs.folder import Run
+from birt_engine import InputError
 from birt_engine.text import printable
+from birt_tui.background import in_background
+from birt_tui.errand_process import ErrandProcess
 from birt_tui.training_queue import Job, TrainingQueue
 
+if TYPE_CHECKING:
+    from birt_engine import Preset
+    from birt_engine.preset.editing import Draft
+    from birt_engine.runs.folder import Run
+
 _ERROR_SECONDS = 10
+
+
+def checked_run(preset: Preset) -> Run:
+    """A queued run, unless its plan shows that it would be refused."""
+    from birt_engine.plan import check_fit_on_host, plan_run
+    from birt_engine.runs.folder import Run
+
+    check_fit_on_host(plan_run(preset))
+    return Run.create(preset)
 
 
 class Shell(App[None]):
     def __init__(self, shown_run: Run | None) -> None:
         super().__init__()
         self.queue = TrainingQueue()
+        self.errands = ErrandProcess()
         self.shown_run = shown_run
+        self._is_starting = False
         self.draft: Draft | None = None
 
     def tell(self, message: str, title: str = "", severity: SeverityLevel = "information") -> None:
@@ -30,11 +52,28 @@ class Shell(App[None]):
         self.tell(error.message, error.title, "error")
 
     def show_run(self, run: Run) -> None:
-        self.shown_run = run
-        self.switch_mode("run")
-
-    async def edit_copy(self, preset: Preset) -> None:
         raise NotImplementedError
+
+    async def show_model(self, run: Run) -> None:
+        raise NotImplementedError
+
+    async def show_table(self, sweep: str | None, runs: list[Run]) -> None:
+        raise NotImplementedError
+
+    async def edit(self, draft: Draft) -> None:
+        raise NotImplementedError
+
+    @work(group="start")
+    async def start(self, preset: Preset) -> None:
+        if self._is_starting:  # the key was pressed again, during a long survey
+            return
+        self._is_starting = True
+        try:
+            self.submit(Job(await in_background(partial(checked_run, preset))))
+        except InputError as error:
+            self.refuse(error)
+        finally:
+            self._is_starting = False
 
     def submit(self, job: Job) -> None:
         self.queue.add(job)
@@ -42,11 +81,18 @@ class Shell(App[None]):
             ahead = len(self.queue.waiting)
             self.tell(f"{job.run.record.name} waits in the queue, with {ahead} ahead of it.")
         else:
-            self.show_run(job.run)  # first, so that two threads never import NumPy at once
+            self.show_run(job.run)
             self._train_next()
+
+    def submit_all(self, jobs: list[Job]) -> None:
+        """A sweep's, which are watched together."""
+        for job in jobs:
+            self.queue.add(job)
+        self._train_next()
 
     def _train_next(self) -> None:
         if job := self.queue.take_next():
+            import_module("birt_tui.screens.run")  # or two threads might import NumPy at once
             self._train(job)
 
     @work(group="training")
@@ -57,7 +103,7 @@ class Shell(App[None]):
         if is_followed or not (is_shown and self.current_mode == "run"):
             if job.failure:
                 self.tell(job.failure, f"{name} failed", "error")
-            elif job.summary:
+            elif job.summary and not job.run.record.sweep:
                 self.tell(f"{name} has {job.summary.status}.")
         self._train_next()
         if is_followed and self.queue.active:

@@ -1,12 +1,6 @@
-"""The app's light and dark themes, its colours for data, and the user's choice of theme."""
-
-from contextlib import suppress
-from pathlib import Path
+"""The app's light and dark themes, and its colours for data."""
 
 from textual.theme import Theme
-
-from birt_engine.files import replace_text
-from birt_engine.paths import presets_folder
 
 DARK = Theme(
     name="birt-dark",
@@ -45,20 +39,3 @@ _SERIES = ("#3f97f0", "#e58329", "#2fab74", "#dd5f9f", "#9a78ec", "#b39b12", "#1
 def series_colour(index: int) -> str:
     """The colour of a task, a term or a run, the same in every panel."""
     return _SERIES[index % len(_SERIES)]
-
-
-def _choice_path() -> Path:
-    return presets_folder().with_name("theme")
-
-
-def remembered_theme() -> str:
-    try:
-        return _choice_path().read_text(encoding="utf-8").strip()
-    except (OSError, UnicodeDecodeError):
-        return DARK.name
-
-
-def remember_theme(name: str) -> None:
-    if name != remembered_theme():
-        with suppress(OSError):
-            replace_text(_choice_path(), name)

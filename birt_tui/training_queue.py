@@ -1,4 +1,9 @@
-"""The runs that this app trains: one at a time, all on one worker thread."""
+"""The runs that this app trains: one at a time, all on one worker thread.
+
+The first screen imports this, so the engine's parts are imported where they are used.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import gc
@@ -7,12 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING
 
 import birt_engine
-from birt_engine import Control, InputError, RunSummary
-from birt_engine.runs import events as ev
-from birt_engine.runs.folder import Run
-from birt_engine.runs.recorder import set_status
+from birt_engine import Control, InputError
+
+if TYPE_CHECKING:
+    from birt_engine import RunSummary
+    from birt_engine.runs import events as ev
+    from birt_engine.runs.folder import Run
 
 QUIT_CAUSE = "Stopped by quitting the app."
 
@@ -51,11 +59,11 @@ class Job:
         gc.collect()  # frees the device's memory here, and not later on the app's thread
 
     def _follow(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Loading):
+        if event.kind == "loading":
             _load_torch()
-        elif isinstance(event, ev.Prepared):
+        elif event.kind == "prepared":
             self._total_images = event.total_images
-        elif isinstance(event, ev.Stepped):
+        elif event.kind == "steps":
             self._images_done += event.images
 
 
@@ -68,6 +76,8 @@ def _load_torch() -> None:
 
 def _leave_queue(run: Run, status: ev.Status, cause: str | None) -> None:
     """A run that waited to be resumed keeps the status that it had."""
+    from birt_engine.runs.recorder import set_status
+
     with suppress(InputError, OSError):
         if run.summary().status == "queued":
             set_status(run, status, cause)

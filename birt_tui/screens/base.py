@@ -17,6 +17,7 @@ class MainScreen(Screen[None]):
     MODE: ClassVar[str]
     HORIZONTAL_BREAKPOINTS = _WIDTHS
     VERTICAL_BREAKPOINTS = _HEIGHTS
+    _offered: dict[str, bool] | None = None
     if TYPE_CHECKING:
         app: Shell
 
@@ -34,10 +35,14 @@ class MainScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         yield TopBar(self.MODE, self.app.queue)
         yield from self.compose_body()
+        yield from self.compose_foot()
         yield KeyBar()
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
+
+    def compose_foot(self) -> ComposeResult:
+        yield from ()
 
     def on_mount(self) -> None:
         self.set_interval(BEAT_SECONDS, self.beat)
@@ -52,3 +57,16 @@ class MainScreen(Screen[None]):
 
     def catch_up(self) -> None:
         """Show what has changed on disk or in the queue."""
+
+    def possible_actions(self) -> dict[str, bool]:
+        """Any that is not named is always possible."""
+        return {}
+
+    def offer_actions(self) -> None:
+        """The footer is rebuilt only when it would change."""
+        if (possible := self.possible_actions()) != self._offered:
+            self._offered = possible
+            self.refresh_bindings()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.possible_actions().get(action, True)

@@ -1,4 +1,4 @@
-"""Asking a question, and asking for a name."""
+"""Asking a question, and asking for a few words."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
@@ -19,10 +19,15 @@ def _button(label: str, key: str, name: str | None = None) -> Button:
     return Button(line(label, text(f" {key}", "dim")), name=name, compact=True)
 
 
-def _frame(title: str) -> Vertical:
-    frame = Vertical(classes="dialog")
-    frame.border_title = text(title)
-    return frame
+def frame(title: str, keys: str = "") -> Vertical:
+    box = Vertical(classes="dialog")
+    box.border_title, box.border_subtitle = text(title), keys
+    return box
+
+
+def labelled(label: str, field: Input) -> Horizontal:
+    field.cursor_blink = False
+    return Horizontal(Static(label), field, classes="labelled")
 
 
 class Question(ModalScreen[str | None]):
@@ -40,7 +45,7 @@ class Question(ModalScreen[str | None]):
         self._question, self._facts, self._answers = title, facts, answers
 
     def compose(self) -> ComposeResult:
-        with _frame(self._question):
+        with frame(self._question):
             yield from (Static(text(fact)) for fact in self._facts)
             with Horizontal(classes="buttons"):
                 yield from (_button(label, key, key) for key, label in self._answers.items())
@@ -55,19 +60,26 @@ class Question(ModalScreen[str | None]):
         self.dismiss(event.button.name)
 
 
-class NamePrompt(ModalScreen[bool]):
-    """Stays open, showing why, until `use` takes the name without an InputError."""
+class Prompt(ModalScreen[bool]):
+    """Stays open, showing why, until `use` takes the fields' texts without an InputError."""
 
-    BINDINGS: ClassVar = [Binding("escape", "dismiss(False)", "Cancel")]
+    BINDINGS: ClassVar = [
+        Binding("escape", "dismiss(False)", "Cancel"),
+        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "app.focus_next", show=False),
+    ]
 
-    def __init__(self, title: str, hint: str, name: str, use: Callable[[str], object]) -> None:
+    def __init__(
+        self, title: str, hint: str, fields: Mapping[str, str], use: Callable[..., object]
+    ) -> None:
         super().__init__()
-        self._question, self._hint, self._suggestion, self._use = title, hint, name, use
+        self._question, self._hint, self._fields, self._use = title, hint, fields, use
 
     def compose(self) -> ComposeResult:
-        with _frame(self._question):
+        with frame(self._question):
             yield Static(text(self._hint, MUTED))
-            yield Input(printable(self._suggestion), compact=True)
+            for label, value in self._fields.items():
+                yield labelled(label, Input(printable(value), compact=True))
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 yield _button("OK", "enter", "ok")
@@ -75,7 +87,9 @@ class NamePrompt(ModalScreen[bool]):
 
     def on_input_submitted(self) -> None:
         try:
-            self._use(self.query_one(Input).value)
+            pairs = zip(self._fields.values(), self.query(Input), strict=True)
+            # A text that was left alone keeps its control characters.
+            self._use(*(old if new.value == printable(old) else new.value for old, new in pairs))
         except (InputError, OSError) as error:
             reason = error.message if isinstance(error, InputError) else f"{error.strerror}."
             self.query_one(".problem", Static).update(text(reason))

@@ -15,17 +15,28 @@ _KEY_WIDTH = 13
 _TOPICS = {
     "Everywhere": {
         "f2 f3 f4": "Presets, the run, the history",
+        "f5": "The first screen: your own photos, or the demo",
+        "esc": "Go back, or cancel slow work",
         "tab": "The next pane or field",
         "ctrl+p": "The command palette",
         "ctrl+t": "Light or dark",
         "f1 ?": "This help",
         "ctrl+q q": "Quit; a run is saved and stopped first",
     },
+    "A folder of images": {
+        "tab ↑ ↓": "In the prompt: complete the path, pick a name",
+        "1 2 …": "Settle a doubt; ctrl+z takes the answer back",
+        "↑ ↓ [ ]": "Choose a class, page its images",
+        "ctrl+r": "Start to train, teach or evaluate",
+        "o e": "Another folder; change the settings first",
+    },
     "Presets": {
         "enter": "Open a preset, a section or a list of choices",
         "↑ ↓": "The previous or next field",
         "ctrl+f": "Find a setting by its key, description or symbol",
         "ctrl+r": "Start a run, or queue it while another trains",
+        "ctrl+g": "Sweep it over values and seeds",
+        "ctrl+l": "Show or hide the settings with no effect",
         "ctrl+s": "Save; a built-in is saved under a new name",
         "ctrl+o": "Save as",
         "ctrl+n": "Duplicate the saved preset",
@@ -34,6 +45,8 @@ _TOPICS = {
     },
     "Run": {
         "1 to 6": "Overview, loss, buffer, noise, accuracy, log",
+        "7": "What a lesson cost",
+        "u": "Use a finished run's model",
         "enter esc": "Open a card of the overview, and go back",
         "p s r": "Pause or continue, stop, resume",
         "e": "Copy the run's preset to the editor",
@@ -42,13 +55,32 @@ _TOPICS = {
         "↑ ↓ [ ]": "Buffer: choose a class, page its exemplars",
         "m f": "Accuracy: the model, before or after fine-tuning",
     },
+    "A run's model": {
+        "1 to 5": "Classes, confusions, matrix, figures, try",
+        "enter": "From a class to its mistakes, and on to trying them",
+        "n N": "Matrix: the next or previous commonest mistake",
+        "i": "Try an image or a folder, and see the attention",
+        "v V": "Evaluate on another folder; back to the run's own",
+        "c": "Evaluate under corruptions",
+        "t": "Teach it new classes",
+        "x": "Export the model, the evaluation or the history",
+    },
     "History": {
         "enter": "Open a run, or fold a sweep",
-        "/": "Filter by words, or by settings such as seed=1",
+        "/": "Filter by words, #tags, seed=1 or last>80",
         "o O": "Sort by the next column, reverse; or click a heading",
-        "space c": "Mark runs or a sweep, and compare the marked",
-        "r s": "Resume, stop",
-        "n d e": "Rename, delete, copy the preset to the editor",
+        "v": "Choose the columns",
+        "space a": "Mark a run or a sweep; mark all that are shown",
+        "c g": "Compare the marked; their table, or a sweep's",
+        "t d": "Tag, delete: the marked, or the one at the cursor",
+        "n": "Rename, tag and write a note",
+        "r s u e": "Resume, stop, use the model, copy the preset",
+    },
+    "A sweep": {
+        "← →": "Other measures",
+        "enter": "Open a run",
+        "s r": "Stop all, resume all",
+        "x": "Export the report's tables and figures",
     },
     "Marks": {
         "●": "A setting that you changed; a marked run",
@@ -75,7 +107,7 @@ def _draw(size: Size) -> list[Content]:
     if size.width < 110:
         return _topics(titles, size.width)
     half = size.width // 2 - 2
-    return beside(_topics([*titles[:2], titles[-1]], half), _topics(titles[2:-1], half), gap=4)
+    return beside(_topics(titles[:4], half), _topics(titles[4:], half), gap=4)
 
 
 class HelpScreen(ModalScreen[None]):

@@ -15,10 +15,13 @@ from birt_engine import InputError
 from birt_engine.runs.caveats import caveats_of
 from birt_engine.runs.folder import Run
 from birt_tui.background import in_background
-from birt_tui.screens.dialogs import NamePrompt, Question
+from birt_tui.screens import keeping
+from birt_tui.screens.column_choice import ColumnChoice
 from birt_tui.screens.run_actions import RunActionsScreen
-from birt_tui.widgets.cells import ERROR, MUTED, WARNING, Piece, joined, left, plural, text
+from birt_tui.widgets.cells import ERROR, MUTED, WARNING, Piece, joined, left, plural, text, wrapped
 from birt_tui.widgets.history.catalogue import Catalogue, Entry
+from birt_tui.widgets.history.columns import TAG, spelled_tags
+from birt_tui.widgets.history.filtering import filter_words
 from birt_tui.widgets.history.table import RunTable, Sweep
 from birt_tui.widgets.sheet import Sheet
 
@@ -29,15 +32,22 @@ class HistoryScreen(RunActionsScreen):
     MODE = "history"
     AUTO_FOCUS = "RunTable"
     BINDINGS: ClassVar = [
-        Binding("space", "mark", "Mark", tooltip="Mark the run for comparing"),
+        Binding("space", "mark", "Mark", tooltip="Mark the run, to compare, tag or delete several"),
         Binding("c", "compare", "Compare", tooltip="Compare the marked runs"),
-        Binding("slash", "filter", "Filter", tooltip="Filter the runs", priority=True),
-        Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
-        Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
+        Binding(
+            "g", "table", "Table", tooltip="Means and spreads of the sweep, or the marked runs"
+        ),
+        Binding("u", "use", "Use", tooltip="Test, try, teach or export the run's model"),
         Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
         Binding("s", "stop", "Stop", tooltip="Stop the run, or take it off the queue"),
-        Binding("n", "rename", "Rename", tooltip="Rename the run"),
-        Binding("d,delete", "delete", "Delete", tooltip="Delete the run's folder"),
+        Binding("slash", "filter", "Filter", tooltip="Filter the runs", priority=True),
+        Binding("n", "describe", "Describe", tooltip="Rename the run, tag it or write a note"),
+        Binding("d,delete", "delete", "Delete", tooltip="Delete the run, or the marked runs"),
+        Binding("t", "tag", "Tag", tooltip="Tag the run, or the marked runs"),
+        Binding("v", "columns", "Columns", tooltip="Choose the columns"),
+        Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
+        Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
+        Binding("a", "mark_all", "Mark all", show=False, tooltip="Mark all that the filter leaves"),
         Binding("e", "edit", "Edit", show=False, tooltip="Copy the run's preset to the editor"),
         Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or the marks"),
         Binding("down", "leave_filter", show=False),
@@ -53,7 +63,9 @@ class HistoryScreen(RunActionsScreen):
 
     def compose_body(self) -> ComposeResult:
         yield Input(
-            placeholder="/ Filter: words, or settings like seed=1", id="filter", compact=True
+            placeholder="/ Filter: words, #tags, settings like seed=1, results like last>80",
+            id="filter",
+            compact=True,
         )
         with Vertical(id="runs", classes="pane"):
             yield Sheet(id="run-heading", classes="line")
@@ -69,8 +81,13 @@ class HistoryScreen(RunActionsScreen):
         return (row.run, row.status) if isinstance(row, Entry) else None
 
     def possible_actions(self) -> dict[str, bool]:
-        is_run = self.subject() is not None
-        return super().possible_actions() | {"rename": is_run, "delete": is_run}
+        table = self.table
+        is_in_sweep = any(entry.summary.sweep for entry in table.at_cursor)
+        return super().possible_actions() | {
+            "describe": self.subject() is not None,
+            "table": is_in_sweep or bool(table.marked),
+            **dict.fromkeys(("tag", "delete"), bool(table.marked or table.rows)),
+        }
 
     def catch_up(self) -> None:
         if time.monotonic() >= self._next_scan:
@@ -90,6 +107,7 @@ class HistoryScreen(RunActionsScreen):
         self._describe()
 
     @on(RunTable.Moved)
+    @on(RunTable.Rearranged)
     @on(events.Resize)
     def _describe(self) -> None:
         table, empty = self.table, self.query_one(".empty", Static)
@@ -99,7 +117,7 @@ class HistoryScreen(RunActionsScreen):
         empty.display = not table.rows
         count = plural(len(table.entries), "run")
         marked = text(f"{len(table.marked)} marked" * bool(table.marked), WARNING)
-        title = joined([f"{table.matching:,} of {count}" if table.words else count, marked])
+        title = joined([f"{len(table.matching):,} of {count}" if table.words else count, marked])
         if (pane := self.query_one("#runs")).border_title != title.markup:
             pane.border_title = title
         self.query_one("#run-heading", Sheet).show(table.draw_heading)
@@ -117,9 +135,12 @@ class HistoryScreen(RunActionsScreen):
             ]
             about = joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
         elif row:
-            about = text("A sweep. Enter folds it, and space marks all its runs.", MUTED)
+            about = text("A sweep. g shows its table, enter folds it, space marks its runs.", MUTED)
         caveats = caveats_of(*(entry.run.preset for entry in self.table.entries))
         lines = [about, joined(text(caveat, WARNING) for caveat in caveats)]
+        if isinstance(row, Entry):
+            note = text(row.fault, ERROR) if row.fault else row.annotations.note
+            lines[1:1] = wrapped(joined([text(spelled_tags(row), TAG), note]), size.width)[:3]
         if self._unreadable:
             lines.append(text(f"{len(self._unreadable)} skipped. {self._unreadable[0]}", ERROR))
         lines = [left(note, size.width) for note in lines if note or note is about]
@@ -128,7 +149,7 @@ class HistoryScreen(RunActionsScreen):
 
     @on(Input.Changed)
     def _filter(self, event: Input.Changed) -> None:
-        self.table.words = event.value.lower().split()
+        self.table.words = filter_words(event.value)
         self.table.rebuild()
         self._describe()
 
@@ -171,48 +192,40 @@ class HistoryScreen(RunActionsScreen):
             self.app.show_run(row.run)
 
     def action_mark(self) -> None:
-        self.table.toggle_mark()
+        self.table.toggle_marks(self.table.at_cursor)
+        self.table.action_move(1)
         self._describe()
+
+    def action_mark_all(self) -> None:
+        self.table.toggle_marks(self.table.matching)
+        self._describe()
+
+    def action_columns(self) -> None:
+        self.app.push_screen(ColumnChoice(self.table))
 
     def action_compare(self) -> None:
         from birt_tui.screens.compare import CompareScreen
 
-        runs = {entry.run.path: entry.run for entry in self.table.entries}
         if len(self.table.marked) < 2:
             self.app.tell("Mark two or more runs with space, then press c.")
         else:
-            self.app.push_screen(CompareScreen([runs[path] for path in self.table.marked]))
+            self.app.push_screen(CompareScreen([entry.run for entry in self.table.selected]))
+
+    def action_table(self) -> None:
+        table = self.table
+        sweep = None if table.marked else table.at_cursor[0].summary.sweep
+        chosen = [e for e in table.entries if e.summary.sweep == sweep] if sweep else table.selected
+        self.app.call_later(self.app.show_table, sweep, [entry.run for entry in chosen])
 
     @work
-    async def action_rename(self) -> None:
-        if subject := self.subject():
-            run = subject[0]
-            prompt = NamePrompt(
-                "Rename", f"A new name for run {run.id}.", run.record.name, run.rename
-            )
-            if await self.app.push_screen_wait(prompt):
-                job = self.app.queue.job_of(run)
-                for other in filter(None, [self.app.shown_run, job.run if job else None]):
-                    if other.path == run.path:
-                        other.record = run.record
+    async def action_describe(self) -> None:
+        await keeping.describe(self.app, self.table.at_cursor[0])
+
+    @work
+    async def action_tag(self) -> None:
+        await keeping.tag(self.app, self.table.selected)
 
     @work
     async def action_delete(self) -> None:
-        if not (subject := self.subject()):
-            return
-        run = subject[0]
-        facts = [f"Run {run.id} loses its history and its weights. This cannot be undone."]
-        try:
-            if self.job:
-                raise InputError(f"Run {run.id} is training or queued", "Stop it first, with s.")
-            run.refuse_if_live()
-            question = Question(f"Delete {run.record.name}?", facts, {"y": "Delete"})
-            if await self.app.push_screen_wait(question):
-                await in_background(run.delete)
-                if self.app.shown_run and self.app.shown_run.path == run.path:
-                    self.app.shown_run = None
-                self._scan()
-        except InputError as error:
-            self.app.refuse(error)
-        except OSError as error:
-            self.app.refuse(InputError(f"Cannot delete {run.path}", f"{error.strerror}."))
+        await keeping.delete(self.app, [entry.run for entry in self.table.selected])
+        self._scan()

@@ -14,18 +14,16 @@ from birt_engine import InputError
 from birt_engine.errors import PresetError
 from birt_engine.preset.editing import Draft, free_name
 from birt_engine.preset.library import PresetFile, list_presets
-from birt_engine.runs.folder import Run
-from birt_tui.background import in_background
+from birt_engine.settings.fields import PresetField
 from birt_tui.screens.base import MainScreen
-from birt_tui.screens.dialogs import NamePrompt, Question
-from birt_tui.training_queue import Job
+from birt_tui.screens.dialogs import Prompt, Question
 from birt_tui.widgets.cells import MUTED, WARNING, joined, paragraphs, text
 from birt_tui.widgets.editor.explanations import draw_field_help
 from birt_tui.widgets.editor.field_row import FieldRow
 from birt_tui.widgets.editor.finder import SettingFinder
 from birt_tui.widgets.editor.form import PresetForm, Section
 from birt_tui.widgets.editor.library import PresetList
-from birt_tui.widgets.editor.plan_pane import PlanPane, checked_plan
+from birt_tui.widgets.editor.plan_pane import PlanPane
 from birt_tui.widgets.sheet import Sheet
 
 _FIRST_PRESET = "digits"
@@ -40,10 +38,12 @@ class PresetsScreen(MainScreen):
     AUTO_FOCUS = "PresetList"
     BINDINGS: ClassVar = [
         Binding("ctrl+r", "start", "Start", tooltip="Train the preset as it is in the form"),
+        Binding("ctrl+g", "sweep", "Sweep", tooltip="Train it over several values and seeds"),
         Binding("ctrl+s", "save", "Save", tooltip="Save the preset, with its comments"),
+        Binding("ctrl+f", "find", "Find", tooltip="Go to a setting", priority=True),
+        Binding("ctrl+l", "show_all", "All", tooltip="Show or hide the settings with no effect"),
         Binding("ctrl+o", "save_as", "Save as", tooltip="Save the preset under a new name"),
         Binding("ctrl+n", "duplicate", "Duplicate", tooltip="Copy the saved preset"),
-        Binding("ctrl+f", "find", "Find", tooltip="Go to a setting", priority=True),
         Binding("ctrl+z", "revert", "Revert", tooltip="Undo all edits", show=False),
         Binding("escape", "leave_form", "To the list", show=False),
     ]
@@ -73,6 +73,9 @@ class PresetsScreen(MainScreen):
     def on_screen_resume(self) -> None:
         self.query_one(PresetList).reload(self.draft.file)
 
+    def catch_up(self) -> None:
+        self.plan.catch_up()
+
     def _load(self, draft: Draft) -> None:
         self.app.draft = draft
         self.form.load(draft)
@@ -96,14 +99,19 @@ class PresetsScreen(MainScreen):
             self.form.border_title = title
         self._explain()
 
+    @property
+    def _focused_field(self) -> PresetField | None:
+        around = self.focused.ancestors if self.focused else []
+        return next((node.field for node in around if isinstance(node, FieldRow)), None)
+
     @on(events.DescendantFocus)
     def _explain(self) -> None:
         sheet, focused = self.query_one("#field-help", Sheet), self.focused
-        rows = [n for n in focused.ancestors if isinstance(n, FieldRow)] if focused else []
-        if rows:
-            field = rows[0].field
+        if field := self._focused_field:
             saved, is_changed = self.draft.saved[field.key], field.key in self.draft.changes
-            sheet.show(partial(draw_field_help, field, saved, is_changed))
+            sheet.show(
+                partial(draw_field_help, field, saved, is_changed, field.key in self.form.idle)
+            )
             return
         about = _WELCOME
         if isinstance(focused, Section):
@@ -114,15 +122,26 @@ class PresetsScreen(MainScreen):
         return None if action == "start" and self.plan.refusal else True
 
     @on(Button.Pressed, "#start")
-    @work(group="start", exclusive=True)
-    async def action_start(self) -> None:
+    def action_start(self) -> None:
         try:
-            preset = self.draft.build()
-            if preset.data.path:
-                await in_background(partial(checked_plan, preset))
-            self.app.submit(Job(Run.create(preset)))
+            self.app.start(self.draft.build())
         except InputError as error:
             self.app.refuse(error)
+
+    def action_sweep(self) -> None:
+        from birt_tui.screens.sweep_form import SweepForm
+
+        field = self._focused_field
+        is_variable = field and field.key not in ("name", "seed")
+        self.app.push_screen(
+            SweepForm(self.draft, field.key if field and is_variable else "method")
+        )
+
+    def action_show_all(self) -> None:
+        self.form.shows_all = not self.form.shows_all
+        self.form.sift()
+        if not (self.focused and all(node.display for node in self.focused.ancestors_with_self)):
+            self.action_leave_form()
 
     def action_leave_form(self) -> None:
         self.set_focus(self.query_one(PresetList))
@@ -174,9 +193,8 @@ class PresetsScreen(MainScreen):
 
     async def _save_as(self, draft: Draft, title: str) -> bool:
         hint = "A name for the new preset. Built-in presets are never overwritten."
-        prompt = NamePrompt(
-            title, hint, free_name(draft.title), lambda name: self._saved(draft.save_as(name))
-        )
+        fields = {"Name": free_name(draft.title)}
+        prompt = Prompt(title, hint, fields, lambda name: self._saved(draft.save_as(name)))
         return await self.app.push_screen_wait(prompt)
 
     def _saved(self, file: PresetFile) -> None:

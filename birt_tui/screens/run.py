@@ -20,6 +20,7 @@ from birt_tui.widgets.bars import TabBar
 from birt_tui.widgets.cells import text
 from birt_tui.widgets.run.accuracy import AccuracyPanel
 from birt_tui.widgets.run.buffer import BufferPanel
+from birt_tui.widgets.run.lesson import LessonPanel
 from birt_tui.widgets.run.log import LogPanel, count_warnings
 from birt_tui.widgets.run.loss import LossPanel
 from birt_tui.widgets.run.noise import NoisePanel
@@ -35,6 +36,7 @@ _PANELS: dict[str, type[Panel]] = {
     "noise": NoisePanel,
     "accuracy": AccuracyPanel,
     "log": LogPanel,
+    "lesson": LessonPanel,
 }
 _REDRAW_SECONDS = 0.9  # every other beat, as drawing takes its time from training
 _NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
@@ -48,6 +50,7 @@ class RunScreen(RunActionsScreen):
         Binding("p", "proceed", "Continue", tooltip="Continue training"),
         Binding("s", "stop", "Stop", tooltip="Save and stop the run"),
         Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
+        Binding("u", "use", "Use the model", tooltip="Test, try, teach or export the model"),
         Binding("e", "edit", "Edit", tooltip="Copy the run's preset to the editor"),
         Binding("escape", "panel('overview')", "Back", show=False),
         *(
@@ -114,6 +117,12 @@ class RunScreen(RunActionsScreen):
             return
         self._say(None)
         self._follower = follower
+        self.query_one(TabBar).names = tabs = [
+            name for name in _PANELS if name != "lesson" or run.record.taught_from
+        ]
+        self._tab = (
+            self._tab if self._tab in tabs and follower.history.status == "finished" else "overview"
+        )
         self._update(follower, has_news=True)
         self.call_later(self.action_panel, self._tab)
 
@@ -126,6 +135,13 @@ class RunScreen(RunActionsScreen):
         previous, self.view = self.view, view
         self.query_one("#status", Sheet).show(self._draw_status)
         self.offer_actions()
+        if (
+            previous
+            and previous.is_active
+            and view.status == "finished"
+            and self._tab == "overview"
+        ):
+            self.call_later(self.action_panel, "lesson")
         self._is_panel_behind |= has_news
         is_due = self._is_panel_behind and time.monotonic() >= self._next_redraw
         if view == previous and not is_due:
@@ -146,7 +162,7 @@ class RunScreen(RunActionsScreen):
 
     async def action_panel(self, name: str) -> None:
         """Panels are made when first seen, and only the one in view is kept up to date."""
-        if self.view is None:
+        if self.view is None or name not in self.query_one(TabBar).names:
             return
         self._tab, container = name, self.query_one("#panels")
         with self.app.batch_update():

@@ -3,12 +3,13 @@
 from textual import work
 
 from birt_engine import InputError
+from birt_engine.preset.editing import Draft
 from birt_engine.runs.folder import Run
 from birt_tui.screens.base import MainScreen
 from birt_tui.screens.dialogs import Question
 from birt_tui.training_queue import Job
 
-_RESUMABLE = ("stopped", "interrupted", "failed", "queued")
+RESUMABLE = ("stopped", "interrupted", "failed", "queued")
 
 
 class RunActionsScreen(MainScreen):
@@ -30,20 +31,10 @@ class RunActionsScreen(MainScreen):
             "pause": can_steer and not is_paused,
             "proceed": can_steer and is_paused,
             "stop": can_steer or (job is not None and not is_training),
-            "resume": job is None and subject is not None and subject[1] in _RESUMABLE,
+            "resume": job is None and subject is not None and subject[1] in RESUMABLE,
             "edit": subject is not None,
+            "use": subject is not None and subject[1] == "finished",
         }
-
-    _offered: dict[str, bool] | None = None
-
-    def offer_actions(self) -> None:
-        """The footer is rebuilt only when it would change."""
-        if (possible := self.possible_actions()) != self._offered:
-            self._offered = possible
-            self.refresh_bindings()
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.possible_actions().get(action, True)
 
     def action_pause(self) -> None:
         if job := self.job:
@@ -75,6 +66,10 @@ class RunActionsScreen(MainScreen):
                 self.app.submit(Job(subject[0]))
                 self.beat()
 
+    def action_use(self) -> None:
+        if subject := self.subject():
+            self.app.call_later(self.app.show_model, subject[0])
+
     def action_edit(self) -> None:
         if subject := self.subject():
-            self.app.call_later(self.app.edit_copy, subject[0].preset)
+            self.app.call_later(self.app.edit, Draft.of_preset(subject[0].preset))

@@ -16,7 +16,7 @@ from birt_tui.training_queue import TrainingQueue
 from birt_tui.widgets.cells import BLANK, FAINT, MUTED, WARNING, joined, left, line, text, widest
 from birt_tui.widgets.sheet import Sheet
 
-_MODES = {"presets": "f2 Presets", "run": "f3 Run", "history": "f4 History"}
+_MODES = {"presets": "f2 Presets", "run": "f3 Run", "history": "f4 History", "home": "f5 Start"}
 _KEY = "bold $text-primary"
 
 
@@ -78,7 +78,7 @@ class TopBar(Bar):
 class TabBar(Bar):
     def __init__(self, names: list[str], choose: Callable[[str], object]) -> None:
         super().__init__()
-        self._names, self._choose = names, choose
+        self.names, self._choose = names, choose
         self._active = names[0]
         self._badges: Mapping[str, str] = {}
 
@@ -88,7 +88,7 @@ class TabBar(Bar):
 
     def items(self, width: int) -> list[Item]:
         items = [Item(text("─", FAINT))]
-        for number, name in enumerate(self._names, 1):
+        for number, name in enumerate(self.names, 1):
             badge = text(self._badges.get(name, ""), WARNING)
             label = line(text(f" {number} ", MUTED), name.capitalize(), badge, " ")
             if name == self._active:
@@ -98,7 +98,10 @@ class TabBar(Bar):
 
 
 class KeyBar(Bar):
-    """The keys that work now. Where they do not all fit, the app's own give way, help last."""
+    """The keys that work now. Where they do not all fit, the app's own give way, and then the last.
+
+    Help stays, and has them all.
+    """
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
@@ -113,8 +116,11 @@ class KeyBar(Bar):
                 (shared if node is self.app else own).setdefault(binding.action, item)
         start = list(own.values())
         end = [item for _, item in sorted(shared.items(), key=lambda entry: entry[0] == "help")]
-        while end and sum(item.label.cell_length for item in start + end) > width:
-            del end[0]
+        while start and sum(item.label.cell_length for item in start + end) > width:
+            if len(end) > 1:
+                del end[0]
+            else:
+                del start[-1]
         return _apart(start, end, width)
 
     def _item(self, key: str, shown: str, description: str, enabled: bool = True) -> Item:

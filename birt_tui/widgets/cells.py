@@ -32,6 +32,13 @@ def text(value: object, style: str = "") -> Content:
     return Content.styled(spelled, style) if style else Content(spelled)
 
 
+def spelled(setting: object) -> str:
+    """A setting's value, as it is typed."""
+    from birt_engine.preset.toml_text import format_value  # the first screen does not wait for it
+
+    return printable(format_value(setting))
+
+
 def _content(piece: Piece) -> Content:
     return piece if isinstance(piece, Content) else text(piece)
 

@@ -43,8 +43,17 @@ class Sheet(Lines, can_focus=False):
         self._drawing = drawing
         self.redraw()
 
+    def show_fitted(self, drawing: Drawing) -> None:
+        """The sheet becomes as high as what is drawn."""
+
+        def draw(size: Size) -> Sequence[Content]:
+            self.fit(max(1, len(lines := drawing(size))) + self.gutter.height)
+            return lines
+
+        self.show(draw)
+
     def fit(self, height: int) -> None:
-        if height != self.size.height:
+        if height != self.outer_size.height:
             self.styles.height = height
 
     def on_resize(self) -> None:

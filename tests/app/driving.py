@@ -27,10 +27,11 @@ class User:
     async def until(self, condition):
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while not condition():
+                while not (outcome := condition()):
                     await asyncio.sleep(0.05)
         except TimeoutError:
             raise AssertionError(f"It never happened. The screen:\n{self.screen_text}") from None
+        return outcome
 
     async def sees(self, *phrases):
         await self.until(lambda: all(map(self.screen_text.__contains__, phrases)))
@@ -54,6 +55,11 @@ class User:
         await self.pilot.pause()
         await self.pilot.press("ctrl+shift+a", *value)
 
+    async def enter_path(self, path):
+        await self.sees("tab completes")
+        self.app.screen.query_one("Input").value = str(path)
+        await self.pilot.press("enter")
+
     async def open_preset(self, name):
         library = self.app.screen.query_one("#library")
         library.move_to([file.name for file in library.rows].index(name))
@@ -64,11 +70,14 @@ class User:
 
 
 @asynccontextmanager
-async def using(start=None, watch=None, size=(80, 24)):
+async def using(start=None, watch=None, size=(80, 24), keys="f2"):
     app = BirtApp(Job(Run.create(start)) if start else None, watch)
     async with app.run_test(size=size, notifications=True) as pilot:
         user = User(pilot)
         await user.sees("birt-tui")
+        if keys and not (start or watch):
+            await user.press(keys)
+            await pilot.pause()
         yield user
 
 

@@ -95,3 +95,18 @@ async def test_help_the_palette_the_mouse_and_the_remembered_theme():
         await user.until(lambda: user.app.theme == "birt-light")
     async with using() as user:
         assert user.app.theme == "birt-light"
+
+
+async def test_fields_with_no_effect_are_a_key_away():
+    async with using(size=(160, 48)) as user:
+        form = user.app.screen.form
+        assert "model.stem_channels" in form.hidden
+        await user.sees("▶ noise.label", "▶ memory", "about ", "A guess")
+        await form.go_to("method")
+        await user.press("enter end enter", "has no gates")
+        assert not any(f"▶ {table}" in user.screen_text for table in ("noise", "memory", "lwf"))
+        await user.press("ctrl+l", "skip_unreadable", "every setting")
+        assert all(section.display for section in form.sections)
+        await user.press("ctrl+l", "hidden")
+        await user.set("memory.size", "77")
+        await user.sees("● size", "no effect with these settings")

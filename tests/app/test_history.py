@@ -7,6 +7,7 @@ from PIL import Image
 import birt_engine
 from birt_engine import Control
 from birt_engine.paths import runs_folder
+from birt_engine.runs.annotations import Annotations, read_annotations
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import set_status
 from birt_tui.widgets.chart import Chart
@@ -125,3 +126,42 @@ async def test_no_panel_keeps_anything_of_the_run_before():
         await user.press("2 t l 3 end 5 f m 4 right")
         user.app.show_run(five)
         assert await panels(user) == when_opened_first
+
+
+async def test_tags_notes_filters_columns_and_deleting_several():
+    names = {"slow": {"training.learning_rate": 1e-5}, "quick": {}}
+    slow, quick = (trained_run(settings | {"name": name}) for name, settings in names.items())
+    Run.create(tiny_preset({"name": "waiting"}))
+    record = (slow.path / "run.json").read_bytes()
+    bar = quick.summary().average_accuracy
+    assert slow.summary().average_accuracy < bar
+
+    async def filtered(words):
+        user.app.screen.query_one("#filter").value = words
+        await user.pilot.pause()
+        return listed(user)
+
+    async with using(keys="f4") as user:
+        await user.press("end n tab [ b ] tab o d d enter", "#[b] · odd")
+        await user.press("home down space space t", "Tag 2 runs")
+        await user.press("l r enter", "#[b] #lr", "quick #lr")
+        assert read_annotations(slow) == Annotations(tags=["[b]", "lr"], note="odd")
+        assert (slow.path / "run.json").read_bytes() == record
+        assert await filtered("#lr") == ["quick", "slow"]
+        assert await filtered("odd") == await filtered("learning_rate=0.00001") == ["slow"]
+        assert await filtered(f"average >= {bar}") == ["quick"]
+        assert await filtered("training.learning_rate>1e-4 status!=finished") == ["waiting"]
+        await filtered("")
+        await user.press("v down space", "Columns")
+        columns = user.app.screen.query_one("ColumnList")
+        columns.move_to(columns.rows.index("training.learning_rate"))
+        await user.sees("differs")
+        await user.press("space", "no room")
+        columns.move_to(columns.rows.index("Made"))
+        await user.press("space escape", "1e-05")
+    async with using(keys="f4") as user:
+        await user.sees("training.learning_rate")
+        assert "Method" not in user.screen_text
+        await user.press("slash # l r enter a d", "Delete 2 runs?")
+        await user.press("y", "0 of 1 run")
+    assert statuses() == ["queued"]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import birt_engine
-from benchmarks.app import Terminal
+from benchmarks.app import FIRST_WORDS, Terminal
 from birt_engine.preset.library import list_presets
 from tests.app.driving import ENDLESS
 from tests.support import tiny_arguments
@@ -24,7 +24,8 @@ def test_a_hang_up_saves_and_stops_the_run():
 
 def test_sigterm_keeps_unsaved_edits_as_a_preset():
     with Terminal(size=(80, 24)) as terminal:
-        terminal.wait_for("Expected firings")
+        terminal.wait_for(FIRST_WORDS)
+        terminal.press("p", "Expected firings")
         terminal.press("\t", "Enter opens or closes")
         terminal.press("\t", "The run's name")
         terminal.press("x", "1 unsaved")
@@ -35,6 +36,7 @@ def test_sigterm_keeps_unsaved_edits_as_a_preset():
     assert birt_engine.load_preset("digits-unsaved").name == "x"
 
 
-def test_the_first_screen_waits_for_neither_torch_nor_numpy():
-    check = "import sys, birt_tui.app; print({'torch', 'numpy'} & sys.modules.keys())"
+def test_the_first_screen_waits_for_none_of_the_heavy_libraries():
+    heavy = {"torch", "numpy", "pydantic", "typer"}
+    check = f"import sys, birt_tui.app; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

@@ -5,16 +5,10 @@ from typing import Any, ClassVar
 from textual.binding import Binding
 from textual.widgets import Checkbox, Input, Select
 
-from birt_engine.preset.toml_text import format_value
 from birt_engine.settings.fields import PresetField
-from birt_engine.text import printable
-from birt_tui.widgets.cells import text
+from birt_tui.widgets.cells import spelled, text
 
 _UNSET = "unset"
-
-
-def spelled(value: Any) -> str:
-    return printable(format_value(value))
 
 
 class TextControl(Input):

@@ -9,6 +9,7 @@ from textual.geometry import Size
 from birt_engine.errors import InputError, PresetError
 from birt_engine.plan import Plan
 from birt_engine.preset.fields import preset_fields
+from birt_engine.reports.forecast import Forecast
 from birt_engine.runs.caveats import caveats_of
 from birt_engine.settings.fields import PresetField
 from birt_engine.text import format_bytes
@@ -23,11 +24,11 @@ from birt_tui.widgets.cells import (
     line,
     paragraphs,
     plural,
+    spelled,
     spread,
     text,
     wrapped,
 )
-from birt_tui.widgets.editor.controls import spelled
 from birt_tui.widgets.editor.field_row import described
 
 
@@ -42,24 +43,47 @@ def _in_four_cells(count: float) -> str:
     return f"{count:.{0 if count >= 10 else 1}f}"
 
 
-def draw_plan(plan: Plan, size: Size) -> list[Content]:
+def rough_time(seconds: float) -> str:
+    """To two figures, since it is no better than that."""
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    unit, size = next((u for u in units if seconds >= 1.5 * u[1]), ("s", 1))
+    amount = float(f"{max(seconds / size, 1):.2g}")
+    return f"about {amount:,.{int(amount < 10 and size > 60)}f} {unit}"
+
+
+def time_basis(time: Forecast) -> str:
+    basis = f"By {plural(time.runs, 'earlier run')}." if time.runs else "A guess, for a CPU."
+    encoding = f" Encoding takes {rough_time(time.encoding_seconds)} of it, the first time."
+    return basis + encoding * bool(time.encoding_seconds)
+
+
+def draw_plan(plan: Plan, time: Forecast | None, size: Size) -> list[Content]:
     width = size.width
+    lines = [
+        spread(text("Time", MUTED), text(rough_time(time.seconds) if time else "…", "bold"), width)
+    ]
+    lines += paragraphs(time_basis(time) if time else "", width, MUTED)
     facts = {
         "Parameters": _count(plan.parameters),
         "Steps": _count(sum(plan.training_steps)),
         "Tuning steps": _count(sum(plan.finetune_steps)),
         "Memory": format_bytes(plan.memory_bytes),
     }
-    lines = [spread(text(name, MUTED), value, width) for name, value in facts.items()]
+    if plan.encoding:
+        facts["Cache"] = format_bytes(plan.encoding.disk_bytes)
+    lines += [spread(text(name, MUTED), value, width) for name, value in facts.items()]
     for caveat in caveats_of(plan.preset):
         lines += paragraphs(caveat.sentence, width, WARNING)
+    for warning in [*plan.doubts, *plan.warnings]:
+        lines += paragraphs(f"! {warning}", width, WARNING)
     lines += [BLANK, *_gates(plan, width), BLANK]
     classes, tasks = plural(len(plan.class_names), "class"), plural(len(plan.tasks), "task")
     lines += wrapped(text(f"{classes}, {tasks}", HEADING), width)
     digits = len(str(len(plan.tasks)))
     for task, names in enumerate(plan.task_names):
         number = text(f"T{task + 1:<{digits}} ", series_colour(task))
-        lines += wrapped(line(number, ", ".join(names)), width, indent=digits + 2)
+        about = plan.domains[task] if plan.domains else ", ".join(names)
+        lines += wrapped(line(number, about), width, indent=digits + 2)
     return lines
 
 
@@ -90,11 +114,14 @@ def draw_refusal(error: InputError, size: Size) -> list[Content]:
     return lines
 
 
-def draw_field_help(field: PresetField, saved: Any, is_changed: bool, size: Size) -> list[Content]:
+def draw_field_help(
+    field: PresetField, saved: Any, is_changed: bool, is_idle: bool, size: Size
+) -> list[Content]:
     facts = [
         text(field.allowed, MUTED),
         text(f"default {spelled(field.default) or 'unset'}", MUTED),
         text(f"was {spelled(saved) or 'unset'}" * is_changed, WARNING),
+        text("no effect with these settings" * is_idle, WARNING),
     ]
     about = line(text(f"{field.key}  ", HEADING), described(field))
     return [*wrapped(about, size.width), *wrapped(joined(facts), size.width)]

@@ -12,6 +12,7 @@ from textual.widget import Widget
 
 from birt_engine.preset.editing import Draft
 from birt_engine.preset.fields import preset_fields
+from birt_engine.preset.relevance import idle_keys
 from birt_engine.settings.fields import PresetField
 from birt_tui.widgets.cells import ERROR, HEADING, MUTED, WARNING, left, line, text
 from birt_tui.widgets.editor.field_row import DESCRIBED_FROM, FieldRow
@@ -52,9 +53,14 @@ class Section(Widget, can_focus=True):
             self.rows = self._make_rows()
             await self._form.mount_all(self.rows.values(), after=self)
             self.mark(self._form.draft.changes)
-        for row in self.rows.values():
-            row.display = is_open
+        self.sift()
         self.refresh()
+
+    def sift(self) -> None:
+        hidden = self._form.hidden
+        self.display = any(field.key not in hidden for field in self.fields)
+        for key, row in self.rows.items():
+            row.display = self.is_open and key not in hidden
 
     def mark(self, changes: Mapping[str, object]) -> None:
         keys, problems = {field.key for field in self.fields}, self._form.problems
@@ -85,6 +91,9 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
         super().__init__(classes="pane")
         self.draft = draft
         self.problems: Mapping[str, str] = {}
+        self.shows_all = False
+        self.idle = self.hidden = idle_keys(draft.values)
+        self._sought: set[str] = set()
         groups = groupby(preset_fields().values(), key=lambda field: field.section)
         self.sections = [
             Section(list(fields), self, is_open=index < _OPEN_AT_FIRST)
@@ -93,11 +102,12 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         for section in self.sections:
+            section.sift()
             yield section
             yield from section.rows.values()
 
     def load(self, draft: Draft) -> None:
-        self.draft = draft
+        self.draft, self._sought = draft, set()
         for row in self.query_children(FieldRow):
             row.load(draft)
 
@@ -105,8 +115,24 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
         self.problems, changes = problems, self.draft.changes
         for section in self.sections:
             section.mark(changes)
+        self._sought |= changes.keys() | problems.keys()
+        self.sift()
+
+    def sift(self) -> None:
+        """A field with no effect is hidden, unless it has been changed, faulty or looked for."""
+        self.idle = idle_keys(self.draft.values)
+        hidden = set() if self.shows_all else self.idle - self._sought
+        if hidden != self.hidden:
+            self.hidden = hidden
+            for section in self.sections:
+                section.sift()
+        subtitle = f"{len(hidden)} hidden, with no effect" if hidden else "every setting"
+        if self.border_subtitle != subtitle:
+            self.border_subtitle = subtitle
 
     async def go_to(self, key: str) -> None:
+        self._sought.add(key)
+        self.sift()
         section = next(s for s in self.sections if preset_fields()[key] in s.fields)
         await section.set_open(True)
         row = section.rows[key]

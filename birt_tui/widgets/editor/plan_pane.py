@@ -7,22 +7,26 @@ from functools import partial
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.content import Content
+from textual.geometry import Size
 from textual.message import Message
 from textual.widgets import Button
 
 from birt_engine import InputError, Preset
+from birt_engine.data.progress import unwatched
 from birt_engine.plan import Plan, check_fit_on_host, plan_run
 from birt_engine.preset.editing import Draft
-from birt_tui.background import in_background
+from birt_engine.reports.forecast import Forecast, forecast, paced_runs
+from birt_tui.background import Progress, in_background, with_progress
 from birt_tui.widgets.cells import MUTED, paragraphs
 from birt_tui.widgets.editor.explanations import draw_plan, draw_refusal
 from birt_tui.widgets.sheet import Page
 
-_TYPING_SECONDS = 0.3
+TYPING_SECONDS = 0.3
 
 
-def checked_plan(preset: Preset) -> Plan:
-    plan = plan_run(preset)
+def checked_plan(preset: Preset, progress: Progress = unwatched) -> Plan:
+    plan = plan_run(preset, progress)
     check_fit_on_host(plan)
     return plan
 
@@ -30,6 +34,8 @@ def checked_plan(preset: Preset) -> Plan:
 class PlanPane(Vertical):
     BORDER_TITLE = "Plan"
     refusal: InputError | None = None
+    _is_surveying, _progress = False, ""
+    _time: Forecast | None = None  # the last one stays until the next is known
 
     @dataclass
     class Checked(Message):
@@ -53,21 +59,41 @@ class PlanPane(Vertical):
 
     @work
     async def _survey(self, preset: Preset) -> None:
-        await asyncio.sleep(_TYPING_SECONDS)  # half a path may be a very large folder
+        await asyncio.sleep(TYPING_SECONDS)  # half a path may be a very large folder
         try:
-            self._show(await in_background(partial(checked_plan, preset)))
+            self._show(await with_progress(partial(checked_plan, preset), self._note))
         except InputError as error:
             self._show(error)
 
+    def _note(self, activity: str, done: int, total: int) -> None:
+        """Called on another thread."""
+        self._progress = f"{activity}… " + (
+            f"{done / total:.0%}" if total else f"{done:,}" * bool(done)
+        )
+
+    def _draw_progress(self, size: Size) -> list[Content]:
+        return paragraphs(self._progress, size.width, MUTED)
+
+    def catch_up(self) -> None:
+        if self._is_surveying:
+            self.query_one(Page).redraw()
+
+    @work
+    async def _forecast(self, plan: Plan) -> None:
+        self._time = forecast(plan, await in_background(paced_runs))
+        self.query_one(Page).show(partial(draw_plan, plan, self._time))
+
     def _show(self, outcome: Plan | InputError | None) -> None:
         """None while the class folders are being listed."""
-        self.refusal, page = None, self.query_one(Page)
+        self.refusal, self._is_surveying, page = None, outcome is None, self.query_one(Page)
         if isinstance(outcome, InputError):
             self.refusal = outcome
             page.show(partial(draw_refusal, outcome))
         elif outcome:
-            page.show(partial(draw_plan, outcome))
+            page.show(partial(draw_plan, outcome, self._time))
+            self._forecast(outcome)
         else:
-            page.show(lambda size: paragraphs("Listing the class folders…", size.width, MUTED))
+            self._note("Listing the files", 0, 0)
+            page.show(self._draw_progress)
         self.query_one(Button).disabled = self.refusal is not None
         self.post_message(self.Checked())

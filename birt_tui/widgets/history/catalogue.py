@@ -3,14 +3,15 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 from birt_engine import InputError, RunSummary
 from birt_engine.paths import runs_folder
 from birt_engine.preset.fields import settings_of
-from birt_engine.preset.toml_text import format_value
+from birt_engine.runs.annotations import Annotations, read_annotations
 from birt_engine.runs.folder import LIVE_STATUSES, Run
 
 _SETTLED_SECONDS = 3  # a younger folder may change again within its clock's last tick
@@ -21,24 +22,21 @@ class Entry:
     run: Run
     summary: RunSummary
     status: str  # the summary's, or what the queue knows better
+    annotations: Annotations = field(default_factory=Annotations)
+    fault: InputError | None = None  # why its annotations are missing
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        run = Run(path)
+        summary = run.summary()
+        try:
+            return cls(run, summary, summary.status, read_annotations(run))
+        except InputError as error:
+            return cls(run, summary, summary.status, fault=error)
 
     @cached_property
-    def _settings(self) -> dict[str, str]:
-        return {key: format_value(v).lower() for key, v in settings_of(self.run.preset).items()}
-
-    def matches(self, words: list[str]) -> bool:
-        """Each word is part of what the table shows, or is a setting such as `epochs=5`."""
-        summary, preset = self.summary, self.run.preset
-        shown = (summary.id, summary.name, self.status, preset.method, preset.data.dataset)
-        known = " ".join([*shown, summary.sweep or "", summary.sweep_variant or ""]).lower()
-        return all(word in known or self._has_setting(word) for word in words)
-
-    def _has_setting(self, word: str) -> bool:
-        name, equals, value = word.partition("=")
-        return bool(equals) and any(
-            f".{key}".endswith(f".{name}") and setting == value
-            for key, setting in self._settings.items()
-        )
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self.run.preset)
 
 
 class Catalogue:
@@ -58,9 +56,7 @@ class Catalogue:
             seen, entry = self._settled.get(path, (None, None))
             try:
                 if entry is None or seen != changed:
-                    run = Run(Path(path))
-                    summary = run.summary()
-                    entry = Entry(run, summary, summary.status)
+                    entry = Entry.read(Path(path))
             except InputError as error:
                 unreadable.append(error)
                 continue

@@ -1,59 +1,99 @@
 """The history's columns: what each shows, how it sorts, and when it has room."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
+from birt_engine.preset.fields import preset_fields
 from birt_tui.run_columns import RUN_COLUMNS
-from birt_tui.widgets.cells import MUTED, Piece, bar, line, status_badge, text
+from birt_tui.widgets.cells import MUTED, Piece, bar, line, spelled, status_badge, text
 from birt_tui.widgets.history.catalogue import Entry
+
+TAG = "$text-accent"
+_NARROWEST_NAME = 14
 
 
 class Column(NamedTuple):
-    title: str  # one of RUN_COLUMNS
+    title: str
     width: int  # with the gap before the next
-    needs: int  # the table's width from which it is shown
-    style: str = ""
-    cell: Callable[[Entry], Piece] | None = None  # where the app shows more than text
-
-    @property
-    def is_number(self) -> bool:
-        return RUN_COLUMNS[self.title].is_number
-
-    def value(self, entry: Entry) -> Any:
-        return (
-            entry.status if self.title == "Status" else RUN_COLUMNS[self.title].value(entry.summary)
-        )
-
-    def draw(self, entry: Entry) -> Piece:
-        if self.cell:
-            return self.cell(entry)
-        return text(RUN_COLUMNS[self.title].text(entry.summary), self.style)
+    value: Callable[[Entry], Any]  # to sort by
+    draw: Callable[[Entry], Piece]
+    is_number: bool = False
 
 
-def progress_cell(share: float) -> Piece:
-    return line(bar(share, 4), text(f"{share:4.0%}", MUTED))
+def _shared(
+    title: str, width: int, style: str = "", draw: Callable[[Entry], Piece] | None = None
+) -> Column:
+    """One that `runs list` knows too."""
+    column = RUN_COLUMNS[title]
+    draw = draw or (lambda entry: text(column.text(entry.summary), style))
+    return Column(title, width, lambda entry: column.value(entry.summary), draw, column.is_number)
 
 
 def _last(entry: Entry) -> Piece:
     if entry.summary.last_accuracy is None:
-        return progress_cell(entry.summary.progress)
+        share = entry.summary.progress
+        return line(bar(share, 4), text(f"{share:4.0%}", MUTED))
     return text(RUN_COLUMNS["Last"].text(entry.summary), "bold")
 
 
-NAME = Column("Name", 0, 0)
-MADE = Column(
-    "Made", 13, 0, cell=lambda e: text(f"{e.summary.created.astimezone():%b %d %H:%M}", MUTED)
+def spelled_tags(entry: Entry) -> str:
+    return " ".join(f"#{tag}" for tag in entry.annotations.tags)
+
+
+NAME = _shared("Name", 0)
+MADE = _shared(
+    "Made", 13, draw=lambda e: text(f"{e.summary.created.astimezone():%b %d %H:%M}", MUTED)
 )
-COLUMNS = [
-    NAME,
-    Column("Id", 10, 100, MUTED),
-    Column("Method", 8, 0),
-    Column("Data", 10, 110),
-    Column("Seed", 7, 0),
-    Column("Status", 14, 0, cell=lambda entry: status_badge(entry.status)),
-    Column("Last", 10, 0, cell=_last),
-    Column("Average", 10, 120),
-    Column("Forgot", 10, 130),
-    Column("Time", 10, 90),
-    MADE,
-]
+TAGS = Column("Tags", 20, lambda e: spelled_tags(e) or None, lambda e: text(spelled_tags(e), TAG))
+COLUMNS = {
+    column.title: column
+    for column in (
+        _shared("Id", 10, MUTED),
+        _shared("Method", 8),
+        _shared("Data", 10),
+        _shared("Seed", 7),
+        Column("Status", 14, lambda entry: entry.status, lambda entry: status_badge(entry.status)),
+        _shared("Last", 10, draw=_last),
+        _shared("Balanced", 11),
+        _shared("Average", 10),
+        _shared("Forgot", 10),
+        _shared("State", 11),
+        _shared("Time", 10),
+        MADE,
+        TAGS,
+        Column("Note", 28, lambda e: e.annotations.note or None, lambda e: e.annotations.note),
+    )
+}
+# Until the user chooses: each column, and the table's width from which it is shown.
+_AUTOMATIC = {"Id": 100, "Method": 0, "Data": 110, "Seed": 0, "Status": 0, "Last": 0}
+_AUTOMATIC |= {"Average": 120, "Forgot": 130, "Time": 90, "Made": 0}
+
+
+@cache
+def column_titled(title: str) -> Column | None:
+    """Any preset key is a column too."""
+    if (field := preset_fields().get(title)) is None:
+        return COLUMNS.get(title)
+    is_number = field.kind in ("integer", "number")
+
+    def value(entry: Entry) -> Any:
+        setting = entry.settings.get(title)
+        return setting if is_number or setting is None else spelled(setting)
+
+    width = max(len(title) + 3, 10 if is_number else 16)
+    return Column(title, width, value, lambda e: spelled(e.settings.get(title)), is_number)
+
+
+def automatic_titles(width: int) -> list[str]:
+    return [title for title, needs in _AUTOMATIC.items() if needs <= width]
+
+
+def fitted(titles: Sequence[str], width: int) -> dict[Column, int]:
+    """The name takes what the others leave. Those that find no room are left out."""
+    widths = {NAME: width}
+    for column in filter(None, map(column_titled, titles)):
+        if widths[NAME] - column.width >= _NARROWEST_NAME:
+            widths[NAME] -= column.width
+            widths[column] = column.width
+    return widths

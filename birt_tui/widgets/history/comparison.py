@@ -29,6 +29,7 @@ from birt_tui.widgets.cells import (
     wrapped,
 )
 from birt_tui.widgets.chart import Figure, Series, task_labels, thin
+from birt_tui.widgets.run.panel import epochs_of
 
 _NARROWEST = 14
 _WIDEST = 34
@@ -40,6 +41,7 @@ _FIGURES: dict[str, Callable[[RunSummary], Piece]] = {
     "Transfer": lambda s: format_percent(s.backward_transfer),
     "Task-IL": lambda s: format_percent(s.task_incremental_accuracy),
     "Buffer": lambda s: format_bytes(s.buffer_bytes),
+    "Kept in all": lambda s: format_bytes(s.state_bytes),
     "Time": lambda s: format_duration(s.seconds),
     "Status": lambda s: status_badge(s.status),
     "Id": lambda s: text(s.id, MUTED),
@@ -63,7 +65,7 @@ def loss_overlay(runs: Sequence[Compared], logarithmic: bool, columns: int) -> F
     for index, (summary, history) in enumerate(runs):
         for (task, phase), curve in history.curves.items():
             if phase == "training":
-                done = len(curve) / (curve.steps_per_epoch * summary.preset.training.epochs)
+                done = len(curve) / (curve.steps_per_epoch * epochs_of(summary.preset, curve))
                 xs, ys = thin(curve.losses["total"], max(2, columns // tasks), task, done)
                 figure.series.append(Series(xs, ys, series_colour(index)))
     return figure

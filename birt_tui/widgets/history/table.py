@@ -7,7 +7,10 @@ from statistics import fmean
 
 from textual.content import Content
 from textual.geometry import Size
+from textual.message import Message
 
+from birt_engine import RunSummary
+from birt_tui.preferences import recall, remember
 from birt_tui.widgets.cells import (
     HEADING,
     MUTED,
@@ -21,8 +24,21 @@ from birt_tui.widgets.cells import (
     text,
 )
 from birt_tui.widgets.history.catalogue import Entry
-from birt_tui.widgets.history.columns import COLUMNS, MADE, NAME, Column
+from birt_tui.widgets.history.columns import (
+    MADE,
+    NAME,
+    TAG,
+    TAGS,
+    Column,
+    automatic_titles,
+    fitted,
+    spelled_tags,
+)
+from birt_tui.widgets.history.filtering import matches
+from birt_tui.widgets.history.lineage import lessons_by_parent, with_lessons
 from birt_tui.widgets.row_list import RowList
+
+_DEEPEST_INDENT = 4
 
 
 @dataclass
@@ -35,6 +51,17 @@ def _identity(row: Entry | Sweep | None) -> Path | str | None:
     return row.run.path if isinstance(row, Entry) else row.name if row else None
 
 
+def _name(summary: RunSummary, depth: int) -> str:
+    """Under its sweep or its parent, a run that was not renamed goes by what sets it apart."""
+    if depth and summary.inherited:
+        own = summary.name.removeprefix(f"{summary.inherited.chain[0].name} ")
+        return f"{' ' * min(depth - 1, _DEEPEST_INDENT)}└ {own}"
+    if not summary.sweep:
+        return summary.name
+    label = summary.name.partition(", ")[2].rpartition(", seed ")[0] or summary.sweep_variant
+    return f"  {label if label and summary.name == summary.preset.name else summary.name}"
+
+
 def _cell(column: Column, piece: Piece, width: int) -> Content:
     if column.is_number:
         return right(piece, width - 2).pad_right(2)
@@ -42,6 +69,10 @@ def _cell(column: Column, piece: Piece, width: int) -> Content:
 
 
 class RunTable(RowList[Entry | Sweep]):
+    @dataclass
+    class Rearranged(Message):
+        pass
+
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Entry] = []
@@ -49,25 +80,46 @@ class RunTable(RowList[Entry | Sweep]):
         self.order, self.descending = MADE, True
         self.marked: list[Path] = []
         self.folded: set[str] = set()
-        self.matching = 0
+        self.matching: list[Entry] = []
+        self._depths: dict[Entry, int] = {}
+        self._chosen_titles = recall("columns").split()
+
+    @property
+    def at_cursor(self) -> list[Entry]:
+        row = self.current
+        return row.entries if isinstance(row, Sweep) else [row] if row else []
+
+    @property
+    def selected(self) -> list[Entry]:
+        """The marked runs, in the order of marking, or else those at the cursor."""
+        by_path = {entry.run.path: entry for entry in self.entries}
+        return [by_path[path] for path in self.marked] or self.at_cursor
 
     def rebuild(self) -> None:
         """Filter, sort and group. The cursor stays on its row."""
-        entries = [e for e in self.entries if not self.words or e.matches(self.words)]
+        entries = [e for e in self.entries if not self.words or matches(e, self.words)]
         entries.sort(key=MADE.value, reverse=True)
         valued = [entry for entry in entries if self.order.value(entry) is not None]
         valued.sort(key=self.order.value, reverse=self.descending)
         tops: dict[Path | str, Entry | Sweep] = {}
-        for entry in valued + [entry for entry in entries if self.order.value(entry) is None]:
+        ordered = valued + [entry for entry in entries if self.order.value(entry) is None]
+        lessons = lessons_by_parent(ordered)
+        taught = {entry for own in lessons.values() for entry in own}
+        for entry in (entry for entry in ordered if entry not in taught):
             name = entry.summary.sweep
             top = tops.setdefault(name or entry.run.path, Sweep(name) if name else entry)
             if isinstance(top, Sweep):
                 top.entries.append(entry)
         rows: list[Entry | Sweep] = []
+        self._depths = {}
         for top in tops.values():
-            is_open = isinstance(top, Sweep) and top.name not in self.folded
-            rows += [top, *top.entries] if isinstance(top, Sweep) and is_open else [top]
-        self.matching, current = len(entries), _identity(self.current)
+            if isinstance(top, Sweep):
+                rows.append(top)
+            roots = [top] if isinstance(top, Entry) else top.entries * (top.name not in self.folded)
+            for entry, depth in with_lessons(roots, lessons):
+                rows.append(entry)
+                self._depths[entry] = depth
+        self.matching, current = entries, _identity(self.current)
         self.set_rows(rows, next((n for n, r in enumerate(rows) if _identity(r) == current), None))
 
     def sort_by(self, column: Column) -> None:
@@ -77,18 +129,29 @@ class RunTable(RowList[Entry | Sweep]):
         self.rebuild()
         self.move_to(0)
 
-    def toggle_mark(self) -> None:
-        if row := self.current:
-            paths = [e.run.path for e in (row.entries if isinstance(row, Sweep) else [row])]
-            others = [path for path in self.marked if path not in paths]
-            self.marked = others if set(paths) <= set(self.marked) else others + paths
-            self.action_move(1)
+    def toggle_marks(self, entries: list[Entry]) -> None:
+        paths = dict.fromkeys(entry.run.path for entry in entries)
+        others = [path for path in self.marked if path not in paths]
+        self.marked = others if paths.keys() <= set(self.marked) else [*others, *paths]
+        self.refresh()
+
+    @property
+    def _room(self) -> int:
+        return self.scrollable_content_region.width - 3
+
+    @property
+    def titles(self) -> list[str]:
+        return self._chosen_titles or automatic_titles(self._room)
+
+    def choose_columns(self, titles: list[str]) -> None:
+        """With none, they follow the table's width."""
+        self._chosen_titles = titles
+        remember("columns", "\n".join(titles))
+        self.refresh()
+        self.post_message(self.Rearranged())
 
     def widths(self) -> dict[Column, int]:
-        width = self.scrollable_content_region.width - 3
-        shown = [column for column in COLUMNS if column.needs <= width]
-        rest = max(8, width - sum(column.width for column in shown))
-        return {column: column.width or rest for column in shown}
+        return fitted(self.titles, self._room)
 
     def draw_heading(self, _: Size) -> list[Content]:
         cells = []
@@ -108,13 +171,12 @@ class RunTable(RowList[Entry | Sweep]):
     def draw_row(self, row: Entry | Sweep, width: int) -> Content:
         if isinstance(row, Sweep):
             return self._draw_sweep(row, width)
-        summary = row.summary
-        name = f"  {summary.name}" if summary.sweep else summary.name
-        if summary.sweep and summary.sweep_variant and summary.name == summary.preset.name:
-            name = f"  {summary.sweep_variant}"
+        name = _name(row.summary, self._depths[row])
+        widths = self.widths()
+        label = line(name, text(f" {spelled_tags(row)}".rstrip() * (TAGS not in widths), TAG))
         cells = (
-            _cell(column, name if column is NAME else column.draw(row), room)
-            for column, room in self.widths().items()
+            _cell(column, label if column is NAME else column.draw(row), room)
+            for column, room in widths.items()
         )
         return line(text("● " if row.run.path in self.marked else "  ", WARNING), *cells)
 

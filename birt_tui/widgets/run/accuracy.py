@@ -155,6 +155,14 @@ class AccuracyPanel(Panel):
             *paragraphs("after the row's task, on the column's", room, MUTED),
             *_matrix(metrics, cell),
         ]
+        if domains := self.view.domains:  # they share their classes, so no error leaves its task
+            named = (line(text(f"{n} ", MUTED), domain) for n, domain in enumerate(domains, 1))
+            return [*figures, *matrix, BLANK, *wrapped(joined(named), width)]
+        if self.view.run.record.taught_from:
+            figures[-1:] = [
+                *paragraphs("Task 1 is the earlier classes, and 2 the lesson.", width, MUTED),
+                BLANK,
+            ]
         errors = [
             text("Where errors go, % of images", HEADING),
             *paragraphs("from the row's task, to the column's", room, MUTED),

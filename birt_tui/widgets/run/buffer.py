@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.geometry import Size
@@ -27,9 +26,10 @@ from birt_tui.widgets.cells import (
     widest,
     wrapped,
 )
+from birt_tui.widgets.gallery import PAGE_KEYS, Gallery
 from birt_tui.widgets.row_list import RowList
 from birt_tui.widgets.run.panel import Panel, RunView
-from birt_tui.widgets.run.thumbnails import Exemplars, Thumbnails
+from birt_tui.widgets.run.thumbnails import exemplars
 from birt_tui.widgets.sheet import Sheet
 
 _GAP = 3
@@ -41,6 +41,7 @@ class HeldClass(NamedTuple):
     task: int
     name: str
     held: int
+    is_of_one_task: bool = True  # and not of every domain
 
 
 def held_classes(view: RunView) -> list[HeldClass]:
@@ -48,15 +49,18 @@ def held_classes(view: RunView) -> list[HeldClass]:
     first_tasks: dict[str, int] = {}
     for task, names in enumerate(view.tasks):
         first_tasks |= {name: task for name in names if name not in first_tasks}
-    classes = enumerate(zip(first_tasks.items(), counts, strict=False))
-    return [HeldClass(label, task, name, held) for label, ((name, task), held) in classes]
+    names = view.history.prepared.class_names if view.history.prepared else []
+    return [
+        HeldClass(label, first_tasks.get(name, 0), name, held, not view.domains)
+        for label, (name, held) in enumerate(zip(names, counts, strict=False))
+    ]
 
 
 def _class_row(entry: HeldClass, most: int, name_width: int, width: int) -> Content:
     colour, count_width = series_colour(entry.task), len(f"{most:,}") + 1
     name_width = min(name_width, width - count_width - 9)
     return line(
-        text(f"T{entry.task + 1:<3}", colour),
+        text(f"T{entry.task + 1:<3}", colour) if entry.is_of_one_task else "    ",
         left(entry.name, name_width),
         " ",
         bar(entry.held / max(most, 1), width - name_width - count_width - 5, colour),
@@ -69,12 +73,16 @@ def draw_fill(view: RunView, size: Size) -> list[Content]:
         return paragraphs(f"The {view.preset.method} method keeps no buffer.", size.width, MUTED)
     if not (memory := view.history.memory):
         return paragraphs("Empty until task 1 has been trained and herded.", size.width, MUTED)
-    held, capacity = sum(memory.counts), view.preset.memory.size
-    fill = line(text(f" {held:,}", "bold"), f"/{capacity:,} ", text("exemplars", MUTED))
+    held, size_limit, budget = sum(memory.counts), view.preset.memory.size, view.preset.memory.bytes
+    share = memory.stored_bytes / budget if budget else held / size_limit
+    fill = line(
+        text(f" {held:,}", "bold"), f"/{size_limit:,}" * (not budget), text(" exemplars", MUTED)
+    )
+    stored = format_bytes(memory.stored_bytes) + (f" of {format_bytes(budget)}" if budget else "")
     as_images = f"; as images {format_bytes(memory.image_bytes)}"
     return [
-        line(bar(held / capacity, size.width - fill.cell_length), fill),
-        left(line(format_bytes(memory.stored_bytes), text(as_images, MUTED)), size.width),
+        line(bar(share, size.width - fill.cell_length), fill),
+        left(line(stored, text(as_images, MUTED)), size.width),
     ]
 
 
@@ -128,18 +136,13 @@ class ClassList(RowList[HeldClass]):
 
 
 class BufferPanel(Panel):
-    BINDINGS: ClassVar = [
-        Binding("left_square_bracket", "turn(-1)", "Earlier exemplars", show=False),
-        Binding(
-            "right_square_bracket", "turn(1)", "Page", key_display="[ ]", tooltip="More exemplars"
-        ),
-    ]
+    BINDINGS: ClassVar = [*PAGE_KEYS]
 
     def compose(self) -> ComposeResult:
         yield Sheet(id="fill")
         with Horizontal():
             yield ClassList(classes="pane")
-            yield Thumbnails(classes="pane")
+            yield Gallery("Exemplars")
 
     def draw(self, is_live_update: bool = False) -> None:
         self.query_one("#fill", Sheet).show(partial(draw_fill, self.view))
@@ -147,14 +150,15 @@ class BufferPanel(Panel):
         self.on_row_list_moved()
 
     def on_row_list_moved(self) -> None:
-        entry, thumbnails = self.query_one(ClassList).current, self.query_one(Thumbnails)
+        entry, thumbnails = self.query_one(ClassList).current, self.query_one(Gallery)
         if not self.view.preset.keeps_thumbnails:
             thumbnails.present("This run keeps no thumbnails. memory.thumbnails turns them on.")
         elif entry is None:
             thumbnails.present("A class's exemplars will show here.")
         else:
             path = self.view.run.thumbnails_path(entry.label)
-            thumbnails.present(Exemplars(entry.name, path, entry.held))
+            side = self.view.preset.data.image_size
+            thumbnails.present(exemplars(entry.name, path, entry.held, side))
 
     def action_turn(self, pages: int) -> None:
-        self.query_one(Thumbnails).turn(pages)
+        self.query_one(Gallery).turn(pages)

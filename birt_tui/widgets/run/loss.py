@@ -98,7 +98,7 @@ class LossPanel(Panel, can_focus=True):
     def _heading(self, size: Size) -> list[Content]:
         task, options = self.options.task, self.options
         title = text("Loss per task" if task is None else f"Loss in task {task + 1}", HEADING)
-        classes = "" if task is None else text(", ".join(self.view.tasks[task]), MUTED)
+        classes = "" if task is None else text(self.view.about(task), MUTED)
         state = [
             "by task" if task is None else "by step",
             "terms" if options.terms_apart else "total",

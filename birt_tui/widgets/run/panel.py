@@ -6,7 +6,7 @@ from textual.containers import Vertical
 
 from birt_engine import Preset
 from birt_engine.runs.folder import Run
-from birt_engine.runs.history import RunHistory
+from birt_engine.runs.history import Curve, RunHistory
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,14 @@ class RunView:
     @property
     def tasks(self) -> list[list[str]]:
         return self.history.prepared.tasks if self.history.prepared else []
+
+    @property
+    def domains(self) -> list[str]:
+        """Each task's, if tasks are domains."""
+        return self.history.prepared.task_names if self.history.prepared else []
+
+    def about(self, task: int) -> str:
+        return self.domains[task] if self.domains else ", ".join(self.tasks[task])
 
     @property
     def is_active(self) -> bool:
@@ -43,6 +51,10 @@ class Panel(Vertical):
     def take_focus(self) -> None:
         focusable = [widget for widget in self.query("*") if widget.focusable]
         self.screen.set_focus(focusable[0] if focusable else self)
+
+
+def epochs_of(preset: Preset, training: Curve) -> int:
+    return preset.traits.epochs(preset.training, training.steps_per_epoch)
 
 
 def step_task(task: int | None, step: int, tasks: int) -> int | None:

@@ -19,7 +19,7 @@ from birt_tui.widgets.cells import (
     widest,
 )
 from birt_tui.widgets.run.loss import recent_losses
-from birt_tui.widgets.run.panel import RunView
+from birt_tui.widgets.run.panel import RunView, epochs_of
 
 _CAUSE_LINES = 3
 _RESUMABLE = ("stopped", "interrupted", "failed")
@@ -43,7 +43,20 @@ def draw_status(view: RunView, size: Size) -> list[Content]:
         details = [spread(activity, pace, width)]
     else:
         details = [left(activity, width), left(pace, width)]
-    return [spread(line(title, about), progress, width), *details, *_cause(view, width)]
+    return [
+        spread(line(title, about), progress, width),
+        *details,
+        *_cause(view, width),
+        *_warning(view, width),
+    ]
+
+
+def _warning(view: RunView, width: int) -> list[Content]:
+    """Of those that bear on the results."""
+    if not (warnings := view.history.warnings):
+        return []
+    more = f"1 of {len(warnings)}, in" if len(warnings) > 1 else "in"
+    return [spread(text(f"! {warnings[0]}", WARNING), text(f"{more} the log (6)", MUTED), width)]
 
 
 def _activity(view: RunView) -> Content:
@@ -55,9 +68,15 @@ def _activity(view: RunView) -> Content:
     if not view.tasks:
         return text("It has not trained yet", MUTED)
     task = f"task {history.task + 1}/{len(view.tasks)}"
+    if view.domains:
+        task += f" ({view.about(history.task)})"
+    elif view.run.record.taught_from:
+        task = "a lesson"
     if view.status == "finished":
         return joined([task, f"took {format_duration(history.seconds)}"])
-    epochs = {"training": preset.training.epochs, "fine-tuning": preset.finetune.epochs}
+    epochs = {"fine-tuning": preset.finetune.epochs}
+    if curve := history.curves.get((history.task, "training")):
+        epochs["training"] = epochs_of(preset, curve)
     epoch = f"epoch {history.epoch + 1}/{epochs[history.phase]}" if history.phase in epochs else ""
     return joined([text(history.phase, "$text-primary"), task, epoch], " ")
 

@@ -1,0 +1,156 @@
+"""A finished run's model: how well it does, trying it, and the ways to teach and export it."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+
+from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.folder import Run
+from birt_engine.sweeps.expansion import slug
+from birt_tui import errands
+from birt_tui.screens.dialogs import Question
+from birt_tui.screens.other_images import LessonScreen, TestImagesScreen
+from birt_tui.screens.path_prompt import ask_destination, ask_source
+from birt_tui.screens.working import WorkingScreen
+from birt_tui.widgets.bars import TabBar
+from birt_tui.widgets.model.classes import ClassesTab
+from birt_tui.widgets.model.confusions import ConfusionsTab
+from birt_tui.widgets.model.figures import FiguresTab, draw_headline
+from birt_tui.widgets.model.matrix import MatrixTab
+from birt_tui.widgets.model.tab import ModelTab
+from birt_tui.widgets.model.trial import TryTab
+from birt_tui.widgets.sheet import Sheet
+
+_TABS = ["classes", "confusions", "matrix", "figures", "try"]
+_EXPORTS = {
+    "m": ("Model", "model.onnx, with its normalisation and its class names inside."),
+    "e": ("Evaluation", "The figures as JSON, each image's answer as CSV, and plots."),
+    "h": ("History", "Losses, metrics and the buffer as CSV, JSON and for TensorBoard."),
+}
+
+
+class ModelScreen(WorkingScreen):
+    MODE = "run"
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar = [
+        Binding("i", "try", "Try", tooltip="Name the class of an image, or of a folder's"),
+        Binding("t", "teach", "Teach", tooltip="Teach it new classes, in a new run"),
+        Binding("v", "evaluate", "Evaluate", tooltip="Evaluate it on another folder"),
+        Binding("x", "export", "Export", tooltip="Write the model, the evaluation or the history"),
+        Binding("escape,f3", "back", "Back", tooltip="Go back to the run"),
+        Binding("c", "corrupt", "Corruptions", show=False, tooltip="Evaluate under blur and noise"),
+        Binding("V", "own", "Held-out images", show=False, tooltip="Show the run's own evaluation"),
+        *(
+            Binding(str(n), f"tab('{name}')", name.capitalize(), show=False, tooltip="Show it")
+            for n, name in enumerate(_TABS, 1)
+        ),
+    ]
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.assessment: Assessment | None = None
+        self._images: tuple[Path | None, dict[str, Any]] = (None, {})  # and how they are read
+        self._tried = ""
+        self._confusions = ConfusionsTab(run, "confusions")
+        self._trial = TryTab(run, "try", self.app.errands)
+        self._tab: ModelTab = ClassesTab(run, "classes")
+
+    def compose_body(self) -> ComposeResult:
+        yield Sheet(id="status")
+        yield TabBar(_TABS, self.action_tab)
+        others = MatrixTab(self.run, "matrix"), FiguresTab(self.run, "figures")
+        yield Container(self._tab, self._confusions, *others, self._trial, id="model-tabs")
+
+    def on_mount(self) -> None:
+        self._present(None)
+        self.action_own()
+
+    def action_own(self) -> None:
+        def use(stored: Assessment | None) -> None:
+            if stored is None:  # format 1 kept none
+                self._evaluate(None, {})
+            else:
+                self._images = None, {}
+                self._present(stored)
+
+        self.read("Reading the evaluation", lambda _: self.run.evaluation(), use)
+
+    def _evaluate(self, path: Path | None, settings: dict[str, Any], corrupt: bool = False) -> None:
+        def use(assessment: Assessment) -> None:
+            self._images = path, settings
+            self._present(assessment)
+            if corrupt:
+                self.action_tab("figures")
+
+        self.send(
+            "Evaluating", partial(errands.evaluate, self.run.path, path, settings, corrupt), use
+        )
+
+    def _present(self, assessment: Assessment | None) -> None:
+        self.assessment = assessment
+        is_own = self._images[0] is None
+        self.query_one("#status", Sheet).show(partial(draw_headline, self.run, assessment, is_own))
+        self.action_tab(self._tab.id or "")
+
+    def action_tab(self, name: str) -> None:
+        """A tab is drawn when it is first seen."""
+        self._tab = self.query_one(f"#{name}", ModelTab)
+        for tab in self.query(ModelTab):
+            tab.display = tab is self._tab
+        warnings = len(self.assessment.warnings) if self.assessment else 0
+        self.query_one(TabBar).set(name, {"figures": f" !{warnings}" * bool(warnings)})
+        self._tab.show(self.assessment)
+        self._tab.take_focus()
+
+    def possible_actions(self) -> dict[str, bool]:
+        """Slow work is not replaced by other work. Esc cancels it."""
+        return dict.fromkeys(("try", "evaluate", "export", "corrupt", "own"), not self.is_working)
+
+    @on(ModelTab.MistakesWanted)
+    def _show_mistakes(self, wanted: ModelTab.MistakesWanted) -> None:
+        self.action_tab("confusions")
+        self._confusions.narrow_to(wanted.truth, wanted.predicted)
+
+    @on(ModelTab.TrialWanted)
+    def _try(self, wanted: ModelTab.TrialWanted) -> None:
+        if not self.is_working:
+            self.action_tab("try")
+            errand = partial(errands.predict, self.run.path, wanted.paths)
+            self.send("Loading the model", errand, self._trial.list_answers)
+
+    @work
+    async def action_try(self) -> None:
+        hint = "An image, or a folder for all the images under it."
+        if path := await ask_source(self.app, "Try the model", hint, self._tried):
+            self._tried = os.path.join(path.parent, "")
+            self._try(ModelTab.TrialWanted([str(path)]))
+
+    def action_teach(self) -> None:
+        self.app.push_screen(LessonScreen(self.run))
+
+    def action_evaluate(self) -> None:
+        self.app.push_screen(TestImagesScreen(self.run, self._evaluate))
+
+    def action_corrupt(self) -> None:
+        self._evaluate(*self._images, corrupt=True)
+
+    @work
+    async def action_export(self) -> None:
+        exports = {"m": partial(errands.export_model, self.run.path)}
+        exports |= (
+            {"e": partial(errands.export_evaluation, self.assessment)} if self.assessment else {}
+        )
+        exports |= {"h": partial(errands.export_history, self.run.path)}
+        facts = [": ".join(_EXPORTS[key]) for key in exports]
+        question = Question("Export what?", facts, {key: _EXPORTS[key][0] for key in exports})
+        if key := await self.app.push_screen_wait(question):
+            (what, hint), near = _EXPORTS[key], Path(f"{slug(self.run.id)}-export")
+            if folder := await ask_destination(self.app, f"Export the {what.lower()}", hint, near):
+                self.send("Exporting", partial(exports[key], folder), self.app.tell)

@@ -1,0 +1,105 @@
+"""A screen with slow work, one piece at a time: it shows the progress, and esc cancels."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.geometry import Size
+from textual.worker import Worker
+
+from birt_engine import InputError
+from birt_engine.text import format_duration
+from birt_tui.background import Progress, with_progress
+from birt_tui.screens.base import MainScreen
+from birt_tui.widgets.cells import MUTED, bar, line, spread, text
+from birt_tui.widgets.sheet import Sheet
+
+Result = TypeVar("Result")
+
+
+class WorkingScreen(MainScreen):
+    def __init__(self) -> None:
+        super().__init__()
+        self._work: Worker[None] | None = None
+        self._progress, self._since = ("", 0, 0), 0.0
+        self._progress_line = Sheet(id="progress", classes="line")
+
+    def compose_foot(self) -> ComposeResult:
+        yield self._progress_line
+
+    @property
+    def is_working(self) -> bool:
+        return self._work is not None
+
+    def read(
+        self, activity: str, work: Callable[[Progress], Result], use: Callable[[Result], object]
+    ) -> None:
+        """On a thread, for work that needs no torch."""
+        self._begin(activity, partial(with_progress, work), use)
+
+    def send(
+        self, activity: str, errand: Callable[[Progress], Result], use: Callable[[Result], object]
+    ) -> None:
+        """To the second process."""
+        self._begin(activity, partial(self.app.errands.run, errand), use)
+
+    def _begin(
+        self,
+        activity: str,
+        work: Callable[[Progress], Awaitable[Result]],
+        use: Callable[[Result], object],
+    ) -> None:
+        async def follow() -> None:
+            try:
+                result = await work(self._note)
+            except InputError as error:
+                self._follow(None)
+                self.refused(error)
+            else:
+                self._follow(None)
+                use(result)
+
+        self._progress, self._since = (activity, 0, 0), time.monotonic()
+        self._follow(self.run_worker(follow, group="work", exclusive=True))
+
+    def _note(self, activity: str, done: int, total: int) -> None:
+        """Called on another thread. The next beat shows it."""
+        self._progress = activity, done, total
+
+    def _follow(self, worker: Worker[None] | None) -> None:
+        self._work = worker
+        self._progress_line.display = worker is not None
+        self._progress_line.show(self._draw_progress)
+        self.offer_actions()
+
+    def beat(self) -> None:
+        super().beat()
+        self._progress_line.redraw()
+
+    def _draw_progress(self, size: Size) -> list[Content]:
+        activity, done, total = self._progress
+        share = line(bar(done / total, size.width // 5), f"{done / total:5.0%}  ") if total else ""
+        clock = f"{format_duration(time.monotonic() - self._since)} · esc cancels"
+        activity += f" {done:,}" * bool(done and not total)
+        return [spread(f"{activity}…", line(share, text(clock, MUTED)), size.width)]
+
+    def refused(self, error: InputError) -> None:
+        self.app.refuse(error)
+
+    def cancelled(self) -> None:
+        self.app.tell("Cancelled.")
+
+    def abandon_work(self) -> None:
+        if self._work:
+            self._work.cancel()
+            self._follow(None)
+
+    def action_back(self) -> None:
+        if self.is_working:
+            self.abandon_work()
+            self.cancelled()
+        else:
+            self.dismiss()

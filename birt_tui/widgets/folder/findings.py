@@ -1,0 +1,126 @@
+"""What a survey found, for a first run or for a lesson, and how that is told."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine import InputError
+from birt_engine.data.survey.table import Doubt, Survey
+from birt_engine.plan import Plan
+from birt_engine.reports.forecast import forecast, paced_runs
+from birt_engine.settings.data import Data
+from birt_engine.text import format_bytes
+from birt_tui.widgets.cells import (
+    ERROR,
+    HEADING,
+    MUTED,
+    WARNING,
+    Piece,
+    joined,
+    left,
+    line,
+    paragraphs,
+    right,
+    text,
+    widest,
+    wrapped,
+)
+from birt_tui.widgets.editor.explanations import rough_time, time_basis
+from birt_tui.widgets.gallery import Album, photo
+from birt_tui.widgets.row_list import RowList
+
+MOST_READINGS = 9  # as many as have a key
+
+
+class FoundClass(NamedTuple):
+    name: str
+    mark: Content  # its task, or whether it is new
+    images: int
+    uses: str  # how they are divided, once that is known
+    files: list[str]
+
+    def divided(self, train: int, evaluation: int) -> Self:
+        uses = f"{train:,} to train on, {evaluation:,} to evaluate on"
+        return self._replace(images=train + evaluation, uses=uses)
+
+    def album(self, data: Data) -> Album:
+        files = self.files
+        numbers = [str(number + 1) for number in range(len(files))]
+        return Album(
+            (files, data), "Images", "", numbers, lambda n, side: photo(files[n], side, data)
+        )
+
+
+@dataclass
+class Findings:
+    data: Data = field(default_factory=Data)
+    headline: list[Piece] = field(default_factory=list)
+    classes: list[FoundClass] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    refusal: InputError | None = None
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add_plan(self, plan: Plan) -> None:
+        time = forecast(plan, paced_runs())
+        self.headline.append(text(rough_time(time.seconds), "bold"))
+        self.warnings = list(dict.fromkeys([*self.warnings, *plan.warnings, *plan.doubts]))
+        cache = (
+            f" The cache takes {format_bytes(plan.encoding.disk_bytes)}." if plan.encoding else ""
+        )
+        self.notes.append(f"The time: {time_basis(time)}{cache}")
+
+
+def layout_of(survey: Survey) -> str:
+    return f"Read as {'; '.join(survey.layout)}." * bool(survey.layout)
+
+
+def files_by_class(survey: Survey) -> dict[str, list[str]]:
+    """Training images first."""
+    files = defaultdict(list)
+    for row in sorted(survey.rows, key=lambda row: row.split != "train"):
+        files[row.class_name].append(row.file)
+    return files
+
+
+def draw_findings(findings: Findings, size: Size) -> list[Content]:
+    """What needs an answer comes first."""
+    width, doubts = size.width, findings.doubts
+    lines = wrapped(joined(findings.headline), width) if findings.headline else []
+    lines += _first_doubt(doubts, width) if doubts else []
+    told = set(map(str, doubts))
+    if refusal := findings.refusal:
+        lines += paragraphs(f"× {refusal.title}", width, f"bold {ERROR}")
+        reasons = [reason for reason in refusal.message.splitlines() if reason not in told]
+        return lines + paragraphs("\n".join(reasons), width)
+    for warning in findings.warnings:
+        lines += [] if warning in told else wrapped(text(f"! {warning}", WARNING), width, indent=2)
+    return lines + paragraphs("\n".join(findings.notes), width, MUTED)
+
+
+def _first_doubt(doubts: list[Doubt], width: int) -> Iterator[Content]:
+    more = f" (1 of {len(doubts)})" * (len(doubts) > 1)
+    yield from wrapped(text(f"? {doubts[0].text} Press a number{more}:", WARNING), width, indent=2)
+    for number, reading in enumerate(doubts[0].readings[:MOST_READINGS], 1):
+        state = text(" (as now)" * reading.taken, MUTED)
+        yield from wrapped(
+            line(text(f"  {number} ", HEADING), reading.description, state), width, 4
+        )
+
+
+class FoundList(RowList[FoundClass]):
+    BORDER_TITLE = "Classes, and their images"
+    _mark_width = 0
+
+    def show(self, classes: list[FoundClass]) -> None:
+        self._mark_width = widest(found.mark.plain for found in classes) + 1
+        self.styles.width = widest(found.name for found in classes) + self._mark_width + 11
+        self.set_rows(classes)
+
+    def draw_row(self, row: FoundClass, width: int) -> Content:
+        name = left(row.name, width - self._mark_width - 7)
+        return line(left(row.mark, self._mark_width), name, right(f"{row.images:,}", 6))

@@ -1,0 +1,1 @@
+"""Testing and trying a finished run's model."""
