@@ -1,8 +1,6 @@
 """Images at another path than a run's own: a lesson to teach it, or a set to evaluate it on."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -16,27 +14,6 @@ from birt_engine.data.survey.checks import training_faults
 from birt_engine.data.survey.steps import survey_path
 from birt_engine.data.survey.table import Split
 from birt_engine.settings.data import Data
-
-_OF_ONE_PATH = ("labels", "label_column", "train", "test", "validation", "scenario", "domain_level")
-_OF_ONE_RUN = (
-    "class_order",
-    "domain_order",
-    "train_per_class",
-    "test_per_class",
-    "validation_share",
-)
-
-
-def data_for(path: str | Path, data: Data) -> Data:
-    """A run's way of reading images, without the keys that describe its own path and tasks."""
-    path = os.path.abspath(os.path.expanduser(path))
-    dropped = [*_OF_ONE_RUN] if path == data.path else [*_OF_ONE_RUN, *_OF_ONE_PATH, "reading"]
-    if path != data.path and data.classes == "filename":
-        dropped.append("classes")
-    defaults = {key: Data.model_fields[key].default for key in dropped}
-    if "reading" in dropped and data.reading == 1:
-        defaults["white_level"] = 65535  # as its model saw deep grey
-    return data.model_copy(update=defaults | {"dataset": "folder", "path": path})
 
 
 def load_lesson(data: Data, progress: Progress, *, mapped: bool = False) -> TaskStream:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from birt_engine.data.progress import Progress as Progress
-
 Pixels = NDArray[np.uint8]  # (images, channels, side, side)
 Indices = NDArray[np.int64]
 

@@ -68,8 +68,8 @@ class Data(Section):
     )
     white_level: Annotated[int, Field(ge=1, le=2**32)] | None = Field(
         None,
-        description="The value that is white in integer grey images of over 8 bits. Unset, for each "
-        "image the first of 255, 4095 and 65535 that it does not pass.",
+        description="The value that is white in integer grey images of over 8 bits. Unset, for "
+        "each image the first of 255, 4095 and 65535 that it does not pass.",
     )
     scenario: Annotated[Literal["classes", "domains"], AnySpelling] = Field(
         "classes",

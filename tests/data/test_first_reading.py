@@ -8,7 +8,10 @@ from PIL import Image
 
 import birt_engine
 from birt_engine.runs.folder import Run
-from tests.support import call, tiny_arguments, tiny_preset
+from birt_engine.sweeps.definition import Definition
+from birt_engine.sweeps.enrolment import enrol
+from birt_engine.sweeps.expansion import expand
+from tests.support import TINY, tiny_preset
 
 # As 0.1 read the set below: names as text, eval/ left out, and 12 bits taken for 16.
 TASKS = [["1", "10"], ["2"]]
@@ -45,7 +48,7 @@ def test_a_stored_run_keeps_its_reading_and_a_new_one_is_mended(settings):
 def test_a_stored_sweep_is_found_again_and_its_new_seeds_read_as_it_did(settings):
     run = Run.create(tiny_preset(settings), sweep="old")
     stored_by_the_release(run)
-    outcome = call("sweep", *tiny_arguments(settings), "--name=old", "--seeds=0,1", "--json")
-    summaries = json.loads(outcome.stdout)
-    assert run.id in [summary["id"] for summary in summaries]
-    assert [(s["tasks"], s["data_fingerprint"]) for s in summaries] == [(TASKS, FINGERPRINT)] * 2
+    members = enrol(expand("digits", Definition(shared=TINY | settings, seeds=[0, 1]), "old"))
+    assert members[0].run.id == run.id
+    summary = birt_engine.resume(members[1].run)
+    assert (summary.tasks, summary.data_fingerprint) == (TASKS, FINGERPRINT)

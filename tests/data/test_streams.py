@@ -12,7 +12,7 @@ from PIL import Image
 import birt_engine
 from birt_engine import InputError
 from birt_engine.data import decoded, formats, room
-from birt_engine.data.elsewhere import data_for, load_labelled, load_lesson
+from birt_engine.data.elsewhere import load_labelled, load_lesson
 from birt_engine.data.images import MappedRows
 from birt_engine.data.overview import survey_data
 from birt_engine.data.progress import unwatched
@@ -95,7 +95,7 @@ def test_held_out_by_name_a_class_owes_nothing_to_the_others(root):
     assert before != set(load(root, hold_out="name", split_seed=1).evaluation.files)
     draw(root, "{}", 10, ["aardvark"])
     assert before < set(load(root, hold_out="name").evaluation.files)
-    lesson = load_lesson(data_for(root / "bee", preset_for(root).data), unwatched)
+    lesson = load_lesson(Data(path=str(root / "bee")), unwatched)
     assert (lesson.task_names, counts(lesson)) == ([["bee"]], [(8, 2)])
     assert set(lesson.evaluation.files) < before
 
@@ -117,7 +117,7 @@ def test_evaluating_takes_the_test_split_or_else_everything(root):
         ("train", ABC, 15),
         ("test/owl", ["owl"], 2),
     ):
-        found = load_labelled(data_for(root / path, Data(labels="own.csv")), unwatched)
+        found = load_labelled(Data(path=str(root / path)), unwatched)
         assert (found.class_names, len(found.images)) == (list(names), images)
         labelled = zip(found.images.labels, found.images.files, strict=True)
         assert all(f"/{names[label]}/" in file for label, file in labelled)
