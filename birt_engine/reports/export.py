@@ -1,11 +1,15 @@
 """One run's whole history, as files that other tools read. Tasks and steps count from 1."""
 
-import json
-from collections.abc import Collection, Iterator, Sequence
+import csv
+import io
+from collections.abc import Collection, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
+from pydantic_core import to_json
+
 from birt_engine.reports.records import csv_text
-from birt_engine.reports.timeline import Timeline, read_timeline
+from birt_engine.reports.timeline import Stretch, Timeline, read_timeline
 from birt_engine.runs.folder import Run
 from birt_engine.runs.summary import RunSummary
 
@@ -15,15 +19,15 @@ Record = dict[str, Any]
 def export_files(run: Run, formats: Collection[str]) -> dict[str, bytes]:
     """Files by name, as far as the run has come."""
     summary, timeline = run.summary(), read_timeline(run)
-    tables = _tables(summary, timeline)
+    steps, tables = list(map(_columns, timeline.stretches)), _tables(summary, timeline)
     files = {}
     if "csv" in formats:
-        files = {
-            f"{name}.csv": csv_text(records).encode() for name, records in tables.items() if records
-        }
+        files = {"steps.csv": _steps_csv(steps).encode()} if steps else {}
+        files |= {f"{name}.csv": csv_text(rows).encode() for name, rows in tables.items() if rows}
     if "json" in formats:
-        everything = {"summary": summary.model_dump(mode="json")} | tables
-        files["history.json"] = json.dumps(everything, allow_nan=False).encode()
+        records = [record for columns in steps for record in _records(columns)]
+        everything = {"summary": summary.model_dump(mode="json"), "steps": records} | tables
+        files["history.json"] = to_json(everything, ensure_ascii=True, inf_nan_mode="null")
     if "tensorboard" in formats:
         from birt_engine.reports.tensorboard_events import event_file
 
@@ -34,7 +38,6 @@ def export_files(run: Run, formats: Collection[str]) -> dict[str, bytes]:
 
 def _tables(summary: RunSummary, timeline: Timeline) -> dict[str, Sequence[Record]]:
     return {
-        "steps": list(_steps(timeline)),
         "metrics": [each.place | each.figures for each in timeline.evaluations],
         "matrix": [
             each.place | {"task": task, "accuracy": accuracy}
@@ -50,10 +53,26 @@ def _tables(summary: RunSummary, timeline: Timeline) -> dict[str, Sequence[Recor
     }
 
 
-def _steps(timeline: Timeline) -> Iterator[Record]:
-    for step in timeline.steps:
-        yield (
-            {"step": step.number, "task": step.task, "phase": step.phase, "epoch": step.epoch}
-            | {f"loss_{term}": loss for term, loss in step.losses.items()}
-            | {f"fired_{gate}": int(fired) for gate, fired in step.fired.items()}
-        )
+def _columns(stretch: Stretch) -> dict[str, Sequence[Any]]:
+    count = len(stretch.numbers)
+    return (
+        {"step": stretch.numbers, "task": [stretch.task] * count, "phase": [stretch.phase] * count}
+        | {"epoch": stretch.epochs}
+        | {f"loss_{term}": losses for term, losses in stretch.losses.items()}
+        | {f"fired_{gate}": fired for gate, fired in stretch.fired.items()}
+    )
+
+
+def _steps_csv(stretches: Sequence[Mapping[str, Sequence[Any]]]) -> str:
+    """Only the headings can hold a plug-in's text, so the cells need no guarding one by one."""
+    names = dict.fromkeys(name for columns in stretches for name in columns)
+    text = io.StringIO()
+    text.write(csv_text([names]).partition("\n")[0] + "\n")
+    for columns in stretches:
+        rows = zip(*(columns.get(name, repeat("")) for name in names), strict=False)
+        csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _records(columns: Mapping[str, Sequence[Any]]) -> list[Record]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

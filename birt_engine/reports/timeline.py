@@ -1,7 +1,7 @@
 """A run's steps and evaluations along one axis, which counts steps over all tasks and phases."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from birt_engine.runs import events as ev
@@ -11,14 +11,34 @@ from birt_engine.runs.log import LogReader
 from birt_engine.runs.metrics import measure
 
 
-class Step(NamedTuple):
-    number: int
-    time: float
+@dataclass
+class Stretch:
+    """The steps of one task's training or fine-tuning, as columns: there may be very many."""
+
     task: int
     phase: ev.FitPhase
-    epoch: int
-    losses: dict[str, float]
-    fired: dict[str, bool]  # for each gate that had a chance
+    first_number: int
+    times: list[float] = field(default_factory=list)
+    epochs: list[int] = field(default_factory=list)
+    losses: dict[str, list[float]] = field(default_factory=dict)
+    fired: dict[str, list[int]] = field(default_factory=dict)  # 0 or 1, if the gate had a chance
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first_number, self.first_number + len(self.times))
+
+    def extend(self, event: ev.Stepped) -> None:
+        steps = range(event.first_step, event.first_step + len(event.losses["total"]))
+        pace = event.seconds / len(steps)
+        self.times += [event.time - pace * (steps[-1] - step) for step in steps]
+        self.epochs += [step // event.steps_per_epoch + 1 for step in steps]
+        for term, losses in event.losses.items():
+            self.losses.setdefault(term.replace(" ", "_"), []).extend(losses)
+        for gate, fired in event.fired.items():
+            flags = [0] * len(steps)
+            for step in fired:
+                flags[step - event.first_step] = 1
+            self.fired.setdefault(gate, []).extend(flags)
 
 
 class Evaluation(NamedTuple):
@@ -34,40 +54,25 @@ class Evaluation(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    steps: list[Step]
+    stretches: list[Stretch]
     evaluations: list[Evaluation]
 
 
 def read_timeline(run: Run) -> Timeline:
-    timeline = Timeline([], [])
+    timeline, steps, shape = Timeline([], []), 0, None
     so_far: dict[Variant, list[ev.Evaluated]] = defaultdict(list)
     for event in LogReader(run.events_path).read().events:
         if isinstance(event, ev.Stepped):
-            timeline.steps.extend(_steps(event, len(timeline.steps)))
+            if shape != (shape := (event.task, event.phase, *event.losses, *event.fired)):
+                timeline.stretches.append(Stretch(event.task + 1, event.phase, steps + 1))
+            timeline.stretches[-1].extend(event)
+            steps += len(event.losses["total"])
         elif isinstance(event, ev.Evaluated):
             variant = Variant(event.model, event.finetuned)
             so_far[variant].append(event)
             metrics = measure(so_far[variant])
             figures = metrics.model_dump(exclude={"accuracy_matrix", "accuracy_after_task"})
             timeline.evaluations.append(
-                Evaluation(
-                    len(timeline.steps), event.time, variant, figures, metrics.accuracy_matrix[-1]
-                )
+                Evaluation(steps, event.time, variant, figures, metrics.accuracy_matrix[-1])
             )
     return timeline
-
-
-def _steps(event: ev.Stepped, steps_before: int) -> Iterator[Step]:
-    count = len(event.losses["total"])
-    fired = {gate: set(steps) for gate, steps in event.fired.items()}
-    for offset in range(count):
-        within_phase = event.first_step + offset
-        yield Step(
-            number=steps_before + offset + 1,
-            time=event.time - event.seconds * (count - 1 - offset) / count,
-            task=event.task + 1,
-            phase=event.phase,
-            epoch=within_phase // event.steps_per_epoch + 1,
-            losses={term.replace(" ", "_"): each[offset] for term, each in event.losses.items()},
-            fired={gate: within_phase in steps for gate, steps in fired.items()},
-        )

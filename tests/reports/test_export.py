@@ -1,11 +1,16 @@
 import csv
+import io
 import json
+import random
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from birt_engine.reports import tensorboard_events
+from birt_engine.reports.export import export_files
 from tests.reports.recorded import recorded_run
+from tests.runs.helpers import steps, written_run
 from tests.support import call
 
 
@@ -26,6 +31,27 @@ def test_tensorboard_reads_the_export_once_however_often_it_is_made(tmp_path):
 
     assert points("training/loss_total") == list(enumerate([3, 2, 1, 3, 2, 1], 1))
     assert points("working_finetuned/last_accuracy") == [(3, 100), (6, 60)]
+
+
+def test_events_are_framed_as_tensorboards_own_writer_frames_them():
+    rng, expected = random.Random(0), io.BytesIO()
+    events = [rng.randbytes(rng.choice([1, 150, 150, rng.randint(1, 300)])) for _ in range(200)]
+    for event in events:
+        RecordWriter(expected).write(event)
+    assert tensorboard_events._framed(events) == expected.getvalue()
+
+
+def test_the_steps_of_several_events_and_phases_keep_their_places():
+    tuning = {"phase": "fine-tuning", "losses": {"total": [7.0], "a b": [7.0]}, "fired": {}}
+    run = written_run(steps(98, 2), steps(100, 3), steps(0).model_copy(update=tuning))
+    files = export_files(run, ["csv", "json"])
+    expected = [(1, 1, 1), (2, 1, 0), (3, 2, 1), (4, 2, 0), (5, 2, 0), (6, 1, None)]
+    records = json.loads(files["history.json"])["steps"]
+    assert [(r["step"], r["epoch"], r.get("fired_label")) for r in records] == expected
+    rows = csv.DictReader(files["steps.csv"].decode().splitlines())
+    assert [{k: v for k, v in row.items() if v} for row in rows] == [
+        {key: str(value) for key, value in record.items()} for record in records
+    ]
 
 
 def test_csv_and_json_hold_the_history(tmp_path, monkeypatch):
