@@ -77,6 +77,7 @@ class SecondTask:
     def __init__(self, preset: Preset) -> None:
         self.preset, plan = preset, plan_run(preset)
         self.hardware = Hardware.choose(preset.runtime)
+        self.hardware.configure(preset.runtime.threads)
         device, side = self.hardware.device, preset.data.image_size
         first, self.classes = plan.tasks[:2]
         counts = plan.train_counts[: self.classes.stop]

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from birt_engine.backbones import narrow_attention as narrow
 from birt_engine.backbones.attention import attention_weights, fast_attention
 from birt_engine.settings.model import Model
 
@@ -57,22 +58,54 @@ class SelfAttention(nn.Module):
 
     def forward(self, tokens: Tensor, queried: int, noise: Tensor | None) -> Tensor:
         """The first `queried` tokens attend to all. `noise` is ε for the batch's last rows."""
+        is_fast = self.fast and not self.dropout.active
+        if is_fast and queried == 1:
+            attended = self._attend_from_first(tokens, noise)
+        else:
+            attended, values = self._attend(tokens, queried, is_fast)
+            if noise is not None:
+                # Eq. 5 as softmax(·)V + εV, which leaves the softmax to the fast path.
+                disturbance = noise[:, :, :queried] @ values[len(tokens) - len(noise) :]
+                attended = attended + _under_zeros(disturbance, len(tokens))
+        # With the rows of all images as one matrix, the product copies nothing.
+        projected: Tensor = self.output(attended.transpose(1, 2).flatten(2).flatten(0, 1))
+        return projected.view(-1, queried, projected.shape[1])
+
+    def _attend(self, tokens: Tensor, queried: int, is_fast: bool) -> tuple[Tensor, Tensor]:
+        """What each head attends to, and its values: (batch, heads, tokens, head size)."""
+        is_narrow = tokens.shape[2] <= self.heads * narrow.NARROW_HEAD
+        if is_fast and is_narrow and tokens.is_cpu:
+            projected = narrow.project(tokens, self.query, self.key_value, self.heads)
+            return narrow.attend(projected)[:, :, :queried], narrow.values_of(projected)
         asking = tokens if queried == tokens.shape[1] else tokens[:, :queried]
         queries, keys, values = (
-            projected.unflatten(2, (self.heads, -1)).transpose(1, 2)  # (batch, heads, tokens, size)
+            projected.unflatten(2, (self.heads, -1)).transpose(1, 2)
             for projected in (self.query(asking), *self.key_value(tokens).chunk(2, dim=2))
         )
-        if self.fast and not self.dropout.active:
-            attended = fast_attention(queries, keys, values)
-        else:
-            attended = self.dropout(attention_weights(queries, keys)) @ values
+        if is_fast:
+            return fast_attention(queries, keys, values), values
+        return self.dropout(attention_weights(queries, keys)) @ values, values
+
+    def _attend_from_first(self, tokens: Tensor, noise: Tensor | None) -> Tensor:
+        """One query needs no token's key or value: q·(Kx) is (Kᵀq)·x, and Σ a(Vx) is V Σ ax.
+
+        The keys' bias adds the same to every score, so it drops out.
+        """
+        to_keys, to_values = self.key_value.weight.unflatten(0, (2, self.heads, -1))
+        queries = self.query(tokens[:, 0]).unflatten(1, (self.heads, -1))
+        sought = torch.einsum("bhs,hsw->bhw", queries * queries.shape[2] ** -0.5, to_keys)
+        attention = (sought @ tokens.mT).softmax(dim=2)  # (batch, heads, tokens)
         if noise is not None:
-            # Eq. 5 as softmax(·)V + εV, which leaves the softmax to the fast path.
-            clean_rows = len(tokens) - len(noise)
-            disturbance = noise[:, :, :queried] @ values[clean_rows:]
-            attended = attended + F.pad(disturbance, (0, 0, 0, 0, 0, 0, clean_rows, 0))
-        projected: Tensor = self.output(attended.transpose(1, 2).flatten(2))
-        return projected
+            attention = attention + _under_zeros(noise[:, :, 0], tokens.shape[0])
+        attended = torch.einsum("bhw,hsw->bhs", attention @ tokens, to_values)
+        if self.key_value.bias is not None:
+            bias = self.key_value.bias.view(2, self.heads, -1)[1]
+            attended = attended + attention.sum(dim=2, keepdim=True) * bias  # not 1 under noise
+        return attended[:, :, None]
+
+
+def _under_zeros(last_rows: Tensor, rows: int) -> Tensor:
+    return F.pad(last_rows, (0, 0) * (last_rows.ndim - 1) + (rows - len(last_rows), 0))
 
 
 class Block(nn.Module):

@@ -1,1 +1,1 @@
-"""What differs among machines: their cores, locks, NVIDIA drivers and ways to run out of memory."""
+"""What differs among machines: their cores, memory, locks and NVIDIA drivers."""

@@ -17,6 +17,7 @@ from birt_engine.data.room import memory_limit
 from birt_engine.errors import InputError
 from birt_engine.runs.events import Started
 from birt_engine.settings.runtime import Runtime
+from birt_engine.system.allocator import keep_freed_memory
 from birt_engine.system.cores import usable_threads
 from birt_engine.system.nvidia import find_card, why_unseen
 
@@ -83,7 +84,7 @@ def _allow_tf32(convolutions: bool, products: bool) -> None:
 
 @contextmanager
 def restoring_torch_settings() -> Iterator[None]:
-    """Undo `Hardware.configure`, for a program that goes on to use torch in its own way."""
+    """Undo what `Hardware.configure` does to torch, for a program that goes on using it."""
     threads, tf32 = torch.get_num_threads(), _uses_tf32()
     try:
         yield
@@ -108,10 +109,12 @@ class Hardware:
         return cls(device, bf16, cuda and runtime.cuda_graphs)
 
     def configure(self, threads: int | None) -> None:
-        """For the whole process. cuDNN would otherwise round a convolution's inputs to 10 bits."""
+        """For the whole process."""
         torch.set_num_threads(threads or usable_threads(torch.get_num_threads()))
-        if self.device.type == "cuda":
-            _allow_tf32(False, False)
+        if self.device.type == "cpu":
+            keep_freed_memory()
+        elif self.device.type == "cuda":
+            _allow_tf32(False, False)  # cuDNN would round a convolution's inputs to 10 bits
 
     def autocast(self) -> AbstractContextManager[object]:
         # A CUDA graph must record the casts of the weights, so they cannot be cached.

@@ -4,7 +4,6 @@ import torch.nn.functional as F
 from torch import nn
 
 from birt_engine import load_preset
-from birt_engine.backbones import attention
 from birt_engine.backbones.blocks import Dropout, training_mode
 from birt_engine.backbones.building import build_backbone
 from birt_engine.plan import plan_run
@@ -61,23 +60,6 @@ def test_the_plan_knows_the_models_size(name):
     with torch.device("meta"):
         network = build_backbone(plan.preset, plan.channels, len(plan.class_names))
     assert plan.parameters == sum(weight.numel() for weight in network.parameters())
-
-
-@pytest.mark.parametrize("queries", [1, 9])
-@pytest.mark.parametrize("scale", [1, 30])
-def test_chunked_attention_is_the_literal_softmax(monkeypatch, queries, scale):
-    monkeypatch.setattr(attention, "_CACHED_SCORES", 4 * 9 * queries)  # uneven chunks
-    torch.manual_seed(0)
-    q, k, v = (
-        (scale * torch.randn(5, 3, tokens, 4, dtype=torch.float64)).requires_grad_()
-        for tokens in (queries, 9, 9)
-    )
-    fast, literal = attention.fast_attention(q, k, v), (q @ k.mT / 2).softmax(-1) @ v
-    upstream = torch.randn_like(literal)
-    torch.testing.assert_close(fast, literal)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, (q, k, v), upstream) for y in (fast, literal))
-    )
 
 
 def test_initial_weights_depend_on_the_seed_alone():

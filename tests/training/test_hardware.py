@@ -9,6 +9,7 @@ import torch
 import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA
 from birt_engine import InputError
+from birt_engine.backbones import narrow_attention
 from birt_engine.system import nvidia
 from birt_engine.training import hardware
 from birt_engine.training.hardware import Hardware, fallback_warning, pick_device
@@ -117,9 +118,7 @@ def test_the_doctor_describes_a_sound_machine(home):
 def test_the_doctor_finds_wrong_arithmetic_and_a_folder_that_cannot_be_written(home, monkeypatch):
     home.mkdir()
     (home / "cache").touch()
-    monkeypatch.setattr(
-        "birt_engine.backbones.blocks.fast_attention", lambda q, k, v: q + k.mean() + v.mean()
-    )
+    monkeypatch.setattr(narrow_attention, "attend", lambda p: 3 * narrow_attention.values_of(p))
     outcome = call("doctor", "--set=runtime.device=cpu")
     assert (outcome.status, "FAILED" in outcome.stdout) == (1, True)
     assert "off the CPU's" in outcome.stderr
