@@ -1,5 +1,6 @@
 """The device that a run computes on, and its precision."""
 
+import os
 import platform
 import re
 import warnings
@@ -110,7 +111,8 @@ class Hardware:
 
     def configure(self, threads: int | None) -> None:
         """For the whole process."""
-        torch.set_num_threads(threads or usable_threads(torch.get_num_threads()))
+        if threads or "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(threads or usable_threads(torch.get_num_threads()))
         if self.device.type == "cpu":
             keep_freed_memory()
         elif self.device.type == "cuda":
