@@ -27,11 +27,22 @@ _MOST_UNKNOWN_KEYS = 50  # any more, and the file is some other program's
 
 def load_preset(path_or_name: str | Path, overrides: Mapping[str, Any] | None = None) -> Preset:
     """Read a preset by path or name. `overrides` maps dotted keys to values; None unsets one."""
+    return build_preset(*_layered(path_or_name, overrides))
+
+
+def load_template(path_or_name: str | Path, overrides: Mapping[str, Any] | None = None) -> Preset:
+    """To be shown and not run: it may still lack its `data.path`."""
+    return build_preset(*_layered(path_or_name, overrides), needs_path=False)
+
+
+def _layered(
+    path_or_name: str | Path, overrides: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], str]:
     path = find_preset(path_or_name)
     settings = read_settings(path)
     images = {key: value for key, value in settings.items() if key == "data.path"}
     settings |= anchor_path(images | flatten(overrides or {}), Path.cwd())
-    return build_preset(settings, f"{path} with its overrides" if overrides else str(path))
+    return settings, f"{path} with its overrides" if overrides else str(path)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -60,18 +71,25 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def anchor_path(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Make `data.path` absolute, so that the run resumes from any working folder.
+    """Make paths absolute, so that the run resumes from any working folder."""
 
-    `data.labels` is relative to that, unless it is only found from `folder`.
-    """
-    path = settings.get("data.path")
-    if not path or not isinstance(path, str | Path) or "\0" in str(path):
-        return dict(settings)
-    anchored = {"data.path": (root := os.path.abspath(folder / os.path.expanduser(path)))}
-    if isinstance(labels := settings.get("data.labels"), str) and os.path.isdir(root):
-        is_within = os.path.exists(os.path.join(root, labels))
-        if not is_within and os.path.isfile(folder / labels):
-            anchored["data.labels"] = os.path.abspath(folder / labels)
+    def absolute(key: str) -> str:
+        path = settings.get(key)
+        if not path or not isinstance(path, str | Path) or "\0" in str(path):
+            return ""
+        return os.path.abspath(folder / os.path.expanduser(path))
+
+    anchored = {}
+    if root := absolute("data.path"):
+        anchored["data.path"] = root
+    # A label file is relative to the images, unless it is only found from `folder`.
+    is_outside = os.path.isdir(root) and os.path.isfile(labels := absolute("data.labels"))
+    if is_outside and not os.path.exists(os.path.join(root, settings["data.labels"])):
+        anchored["data.labels"] = labels
+    # Anything else is a model's name on Hugging Face.
+    model = absolute("model.pretrained")
+    if model and (os.path.isdir(model) or str(settings["model.pretrained"]).startswith((".", "~"))):
+        anchored["model.pretrained"] = model
     return {**settings, **anchored}
 
 
@@ -97,7 +115,7 @@ def field_set_by(key: str, text: str) -> PresetField | None:
     return field
 
 
-def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
+def build_preset(settings: Mapping[str, Any], source: str, needs_path: bool = True) -> Preset:
     """Validate dotted settings. `source` names them in the PresetError."""
     fields = preset_fields()
     unknown = [key for key in settings if key not in fields]
@@ -110,6 +128,8 @@ def build_preset(settings: Mapping[str, Any], source: str) -> Preset:
         except ValidationError as error:
             problems += _take_out_faulty(usable, error)
     faulty = {problem.key for problem in problems}
+    if not needs_path and preset.data.path is None:
+        faulty.add("data.path")
     problems += [c.problem for c in find_conflicts(preset) if not c.keys & faulty]
     if problems:
         raise PresetError(source, problems)

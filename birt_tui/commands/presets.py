@@ -4,7 +4,6 @@ from pathlib import Path
 
 import typer
 
-import birt_engine
 from birt_engine import InputError
 from birt_engine.text import format_bytes
 from birt_tui.commands.options import JsonOption, PresetArgument, SetOption, read_preset
@@ -31,8 +30,10 @@ def list_all() -> None:
 
 
 def _outline(path: Path) -> list[object]:
+    from birt_engine.preset.loading import load_template
+
     try:
-        preset = birt_engine.load_preset(path)
+        preset = load_template(path)
     except InputError:
         return ["(invalid)"]
     tasks = preset.data.tasks
@@ -46,9 +47,10 @@ def show_one(
     preset: PresetArgument, assignments: SetOption = None, as_json: JsonOption = False
 ) -> None:
     """Print a preset as TOML, with every default filled in."""
+    from birt_engine.preset.loading import load_template, parse_assignments
     from birt_engine.preset.toml_text import to_toml
 
-    loaded = read_preset(preset, assignments)
+    loaded = load_template(preset, parse_assignments(assignments or []))
     if as_json:
         show_json(loaded)
     else:
@@ -72,6 +74,7 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
         ("Parameters", f"{plan.parameters:,}"),
         ("Steps", f"{sum(plan.training_steps):,}, and {sum(plan.finetune_steps):,} of fine-tuning"),
         ("Memory", format_bytes(plan.memory_bytes)),
+        *([("Encoding", str(plan.encoding))] if plan.encoding else []),
     ]
     gates = [
         [
@@ -85,7 +88,7 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
     ]
     noise = [table(["Noise", "Probability", "Expected firings", ""], gates)] if gates else []
     show(facts(overview), *noise)
-    for warning in plan.warnings:
+    for warning in [*plan.warnings, *plan.doubts]:
         tell(f"Warning: {warning}")
 
 

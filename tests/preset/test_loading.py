@@ -121,3 +121,17 @@ def test_labels_are_sought_under_the_images_and_then_where_they_were_typed(tmp_p
     for found in (str(tmp_path / "a.csv"), "a.csv"):
         (tmp_path / "images" / found).touch()
         assert load_preset("p.toml", {"data.labels": "a.csv"}).data.labels == found
+
+
+def test_a_models_folder_is_relative_to_the_preset_and_a_name_stays(load, tmp_path):
+    (tmp_path / "models" / "mine").mkdir(parents=True)
+    for typed, meant in (("models/mine", str(tmp_path / "models/mine")), ("a/b", "a/b")):
+        assert load(f'model.pretrained = "{typed}"').model.pretrained == meant
+
+
+def test_a_preset_that_awaits_its_images_is_listed_and_copied_but_not_run(load, tmp_path):
+    assert "invalid" not in call("presets", "list").stdout
+    with pytest.raises(InputError, match=r"data\.path: must be set"):
+        load(call("presets", "show", "photos").stdout)
+    given = {"data.path": tmp_path}
+    assert load_preset(tmp_path / "my preset.toml", given) == load_preset("photos", given)
