@@ -1,4 +1,4 @@
-"""The engine against the baseline, then memory updates and scaling: `make bench`."""
+"""The engine against the baseline, other presets, memory updates and scaling: `make bench`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,7 @@ from benchmarks.workloads import (
     SecondTask,
     in_new_process,
     matmul_rate,
+    preset_for,
     run_baseline,
     run_engine,
     seconds_of,
@@ -29,6 +30,8 @@ from birt_tui.console.tables import table
 
 # Timed steps of the baseline and of the engine.
 CPU_STEPS = {"cifar10": (12, 24), "cifar100": (2, 2)}
+# The baseline has neither of their backbones.
+UNRACED_STEPS = {"cifar10-fast": 60, "cifar100-fast": 60, "photos": 60}
 GPU_STEPS = (100, 1570)
 
 
@@ -63,6 +66,19 @@ def race(name: str, device: str, repeats: int) -> tuple[float, float]:
     title = f"{name}, a replay task on {hardware.name} ({ceiling / 1e9:,.0f} GFLOP/s)"
     show(table(headings, rows, title), "")
     return epoch / rates[1], rates[1] / rates[0]
+
+
+def unraced(device: str, repeats: int) -> None:
+    rows = []
+    for name, steps in UNRACED_STEPS.items():
+        preset = preset_for(name, {"runtime.device": device})
+        runs = [in_new_process(run_engine, preset, steps) for _ in range(repeats)]
+        rate = median(run.images_per_second for run in runs)
+        share = rate * runs[0].flops_per_image / matmul_rate(Hardware.choose(preset.runtime))
+        peak = format_bytes(median(run.peak_bytes for run in runs))
+        rows.append([name, f"{rate:,.0f}", f"{10_000 / rate:.2f}", peak, f"{share:.0%}"])
+    headings = ["", "Images/s", "10,000 images (s)", "Peak memory", "Of matmul rate"]
+    show(table(headings, rows, "The other presets, a replay task"), "")
 
 
 def time_memory_update(preset: Preset) -> float:
@@ -121,6 +137,7 @@ def main(
 ) -> None:
     for name in CPU_STEPS:
         race(name, device, repeats)
+    unraced(device, repeats)
     task_end(device)
     headings = ["", "Images/s", "Memory update (s)", "Peak memory"]
     show(table(headings, _scaling_rows(device), "cifar10, scaling"))

@@ -12,15 +12,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import psutil
 import torch
+from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import baseline
-from birt_engine import Preset
+from birt_engine import Preset, load_preset
+from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.building import build_backbone
+from birt_engine.backbones.pretrained import PretrainedBackbone
+from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.sizes import representation_shape
 from birt_engine.data.images import Images
 from birt_engine.learner import Learner
-from birt_engine.plan import plan_run
+from birt_engine.plan import Plan, plan_run
 from birt_engine.task import Task
 from birt_engine.training.fit import Fit
 from birt_engine.training.hardware import Hardware
@@ -71,6 +75,16 @@ def peak_bytes(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
+def _backbone_and_inputs(plan: Plan, count: int) -> tuple[Backbone, Tensor]:
+    """A pretrained backbone has random weights, and its images come encoded, as from its cache."""
+    preset, classes, side = plan.preset, len(plan.class_names), plan.preset.data.image_size
+    if sizes := PretrainedSizes.of(preset):
+        encoded = torch.randn(count, sizes.tokens, sizes.shape.width, dtype=torch.half)
+        return PretrainedBackbone(preset, sizes.shape, classes).initialised().eval(), encoded
+    pixels = torch.randint(256, (count, plan.channels, side, side), dtype=torch.uint8)
+    return build_backbone(preset, plan.channels, classes), pixels
+
+
 class SecondTask:
     """The engine as it stands after task 1, with a full memory."""
 
@@ -78,14 +92,13 @@ class SecondTask:
         self.preset, plan = preset, plan_run(preset)
         self.hardware = Hardware.choose(preset.runtime)
         self.hardware.configure(preset.runtime.threads)
-        device, side = self.hardware.device, preset.data.image_size
+        device = self.hardware.device
         first, self.classes = plan.tasks[:2]
         counts = plan.train_counts[: self.classes.stop]
-        pixels = torch.randint(256, (sum(counts), plan.channels, side, side), dtype=torch.uint8)
+        backbone, pixels = _backbone_and_inputs(plan, sum(counts))
         labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
         self.images = Images(pixels.to(device), labels)
-        backbone = build_backbone(preset, plan.channels, len(plan.class_names)).to(device)
-        self.learner = Learner(preset, backbone)
+        self.learner = Learner(preset, backbone.to(device))
         self.method, memory = self.learner.method, self.learner.memory
         share = memory.share_after(len(first))
         with torch.no_grad():
@@ -115,6 +128,11 @@ def _flops_per_image(step: Callable[[], object], preset: Preset) -> float:
     with FlopCounterMode(display=False) as counter:
         step()
     return int(counter.get_total_flops()) / preset.training.batch_size
+
+
+def preset_for(name: str, overrides: dict[str, Any]) -> Preset:
+    """`photos` borrows the digits' counts of images."""
+    return load_preset(name, overrides | ({"data.dataset": "digits"} if name == "photos" else {}))
 
 
 def run_engine(preset: Preset, steps: int) -> Measured:
