@@ -105,8 +105,9 @@ def evaluate(
     """
     run = _as_run(run)
     run.finished()
-    if overrides and path is None:
-        raise InputError("The settings need a path", "They say how to read the images there.")
+    if unused := [key for key in overrides or {} if path is None or key.split(".")[0] != "data"]:
+        message = "Only keys under data apply, and only with a path: they say how to read it."
+        raise InputError(f"Evaluating has no use for {unused[0]}", message)
     if path is None and not corruptions and (stored := run.evaluation()):
         return stored
     from birt_engine.trained.evaluation import assess

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,6 @@ from birt_engine.preset.schema import Preset
 from birt_engine.runs.folder import PRESET_FILE, Run
 from birt_engine.runs.lineage import Inheritance
 from birt_engine.text import printable
-
-FEW_ROWS = 5  # of a class in the memory
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def plan_lesson(
         known=[name for name in earlier if name in taught],
         doubtful={name: alike[spelling(name)] for name in unsettled if spelling(name) in alike},
         aliases=aliases,
-        warnings=[*survey.cautions, *curriculum.warnings, *_memory_warnings(plan, held)],
+        warnings=[*survey.cautions, *curriculum.warnings, *_memory_warnings(plan)],
     )
 
 
@@ -120,13 +118,10 @@ def _lesson_preset(parent: Run, path: str | Path, overrides: dict[str, Any]) -> 
     return preset
 
 
-def _memory_warnings(plan: Plan, held: list[int]) -> Iterator[str]:
-    classes = len(plan.class_names)
-    if any(held) and (share := plan.memory_rows // classes) < min(FEW_ROWS, max(held) + 1):
-        yield (
-            f"The memory leaves each of the {classes} classes only {share} of its rows, so old "
-            f"ones may be forgotten. --set memory.size={FEW_ROWS * classes} lets it grow."
-        )
+def _memory_warnings(plan: Plan) -> list[str]:
+    """Only where the lesson takes rows from a class, or leaves the new ones as few."""
+    is_full = plan.memory_rows // len(plan.class_names) <= max(plan.inherited_rows)
+    return [plan.crowding] if plan.crowding and is_full else []
 
 
 def make_lesson(lesson: LessonPlan) -> Run:
@@ -152,7 +147,7 @@ def make_lesson(lesson: LessonPlan) -> Run:
         learner_sha256=saved.learner_sha256,
         aliases=lesson.aliases,
         rows_held=lesson.plan.inherited_rows,
-        warnings=list(_memory_warnings(lesson.plan, lesson.plan.inherited_rows)),
+        warnings=_memory_warnings(lesson.plan),
     )
     files = [parent.weights_path, parent.learner_path]
     if missing := [file for file in files if not file.is_file()]:

@@ -25,6 +25,7 @@ from birt_engine.text import format_bytes, format_duration
 
 FLOAT_BYTES = 4
 CORE_FLOPS = 80e9  # what a recent laptop's core makes of a transformer
+FEW_ROWS = 5  # of a class in the memory
 RARELY = 3  # a gate that is expected to fire less often stays shut in over 5% of runs
 
 
@@ -155,6 +156,22 @@ class Plan:
         return self._memory_costs.capacity(self.preset.memory, len(self.class_names))
 
     @property
+    def crowding(self) -> str | None:
+        """A warning, if the memory leaves each class few rows."""
+        classes, memory = len(self.class_names), self.preset.memory
+        if not self.preset.has_memory or (share := self.memory_rows // classes) >= FEW_ROWS:
+            return None
+        enough = FEW_ROWS * classes
+        if memory.bytes:
+            remedy = f"memory.bytes={self._memory_costs.total(memory, enough, classes)}"
+        else:
+            remedy = f"memory.size={enough}"
+        return (
+            f"The memory leaves each of the {classes} classes only {share} of its rows, so old "
+            f"ones may be forgotten. --set {remedy} lets it grow."
+        )
+
+    @property
     def _memory_costs(self) -> Costs:
         method = method_named(self.preset.method)
         return method.memory_costs(self.preset, self.channels, len(self.class_names))
@@ -164,7 +181,9 @@ class Plan:
         """Warnings about the settings, such as too few steps for them."""
         later_steps = self._replaying_steps
         method = method_named(self.preset.method)
-        return list(method.doubts(self.preset, min(later_steps))) if later_steps else []
+        doubts = list(method.doubts(self.preset, min(later_steps))) if later_steps else []
+        is_photos = self.preset.model.pretrained and later_steps and not self.inherited_rows
+        return [*doubts, self.crowding] if is_photos and self.crowding else doubts
 
     @property
     def encoding(self) -> Encoding | None:

@@ -46,7 +46,7 @@ CAVEATS = (
 )
 _ASPECTS: dict[str, Callable[[RunSummary], object]] = {
     "used other data": lambda summary: summary.data_fingerprint,
-    "learnt other tasks": lambda summary: [sorted(task) for task in summary.tasks],
+    "learnt other tasks": lambda summary: (summary.domains, list(map(sorted, summary.tasks))),
     "were evaluated on other splits, test and validation": lambda summary: summary.evaluated_on,
 }
 

@@ -77,6 +77,7 @@ class Results(BaseModel):
     evaluated_on: EvaluationSplit
     used_images_beyond_memory: bool
     tasks: list[list[str]]
+    domains: list[str] = []  # each task's, if tasks are domains
     data_fingerprint: str | None
     buffer: dict[str, int]
     buffer_bytes: int
@@ -152,6 +153,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         evaluated_on=preset.evaluated_on,
         used_images_beyond_memory=preset.finetunes and preset.finetune.source == "dataset",
         tasks=tasks,
+        domains=prepared.task_names if prepared else [],
         data_fingerprint=prepared.data_fingerprint if prepared else None,
         buffer=dict(zip(prepared.class_names, memory.counts, strict=False))
         if prepared and memory

@@ -76,10 +76,10 @@ def _overview(summary: RunSummary, reference: str) -> Iterator[tuple[str, str]]:
         yield "Time", f"{format_duration(summary.seconds)}, {pace}"
     if summary.last_accuracy is not None:
         yield "Last accuracy", f"{summary.last_accuracy:.2f}% on the {summary.evaluated_on} images"
-    if format_percent(summary.balanced_accuracy or summary.last_accuracy) != format_percent(
-        summary.last_accuracy
-    ):
-        yield "Balanced", f"{summary.balanced_accuracy:.2f}%, the mean over classes"
+        if (balanced := summary.balanced_accuracy) and abs(
+            balanced - summary.last_accuracy
+        ) > 0.005:
+            yield "Balanced", f"{balanced:.2f}%, the mean over classes"
     if summary.held_out_bytes:
         yield (
             "Kept",
@@ -103,7 +103,7 @@ def _metrics_table(summary: RunSummary) -> Table:
             format_percent(metrics.average_accuracy),
             format_percent(metrics.forgetting),
             format_percent(metrics.backward_transfer),
-            format_percent(metrics.task_incremental_accuracy),
+            format_percent(None if summary.domains else metrics.task_incremental_accuracy),
         ]
         for key, metrics in summary.variants.items()
         if is_distinct(Variant.of_key(key), summary.preset)
@@ -120,15 +120,17 @@ def _matrix_tables(summary: RunSummary) -> Iterator[Table]:
             [f"after {len(row)}", *(f"{value:.1f}" for value in row[start : tasks.stop])]
             for row in matrix[start:]
         ]
-        yield table(["", *(str(task + 1) for task in tasks)], rows, "Accuracy on each task (%)")
+        names = [summary.domains[task] if summary.domains else str(task + 1) for task in tasks]
+        yield table(["", *names], rows, "Accuracy on each task (%)")
 
 
 def _buffer_table(summary: RunSummary) -> Table:
+    tasks = list(enumerate(summary.tasks, 1))
+    first_task = {name: number for number, names in reversed(tasks) for name in names}
+    groups = groupby(summary.buffer, key=lambda name: (first_task.get(name), summary.buffer[name]))
     rows = [
-        [task, count, ", ".join(names)]
-        for task, class_names in enumerate(summary.tasks, 1)
-        for count, names in groupby(class_names, key=summary.buffer.get)
-        if count
+        ["all" if summary.domains else task or "earlier", count, ", ".join(names)]
+        for (task, count), names in groups
     ]
     memory = summary.preset.memory
     of_size = "" if memory.bytes else f" of {memory.size}"

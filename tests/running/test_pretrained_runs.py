@@ -107,3 +107,10 @@ def test_a_new_class_starts_at_the_mean_of_its_features(tmp_path):
         f.features(model.network.encode(model.preprocess(files)))
     ).mean(0)
     torch.testing.assert_close(f.head.weight[1], mean / mean.norm(), rtol=0, atol=1e-3)
+
+
+def test_the_plan_warns_of_a_memory_that_is_small_for_the_classes(tmp_path):
+    (doubt,) = plan_run(
+        photo_preset(tmp_path, {"memory.size": 8, "loss.old_class_margin": 0})
+    ).doubts
+    assert "--set memory.size=20" in doubt
