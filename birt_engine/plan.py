@@ -146,9 +146,12 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
-        rows = max(sum(equal_shares(self.memory_rows, each)) for each in self._counts_so_far)
-        total = self._memory_costs.total(self.preset.memory, rows, len(self.class_names))
-        return total if self.preset.has_memory else 0
+        costs, memory = self._memory_costs, self.preset.memory
+        totals = (
+            costs.total(memory, sum(equal_shares(costs.capacity(memory, len(c)), c)), len(c))
+            for c in self._counts_so_far
+        )
+        return max(totals) if self.preset.has_memory else 0
 
     @property
     def memory_rows(self) -> int:
