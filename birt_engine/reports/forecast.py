@@ -7,7 +7,12 @@ from statistics import median
 from typing import NamedTuple
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.backbones.sizes import attended_tokens, representation_shape
+from birt_engine.backbones.sizes import (
+    attended_tokens,
+    count_parameters,
+    count_patches,
+    representation_shape,
+)
 from birt_engine.errors import InputError
 from birt_engine.plan import Plan
 from birt_engine.preset.schema import Preset
@@ -17,12 +22,14 @@ from birt_engine.system.cores import usable_threads
 
 # Of one core of the machine in docs/speed.md.
 _SECONDS_PER_OPERATION = 1 / 60e9
-_SECONDS_PER_SCORE = 2e-9  # of attention, which is bound by memory
-_SECONDS_PER_BLOCK = 5e-4  # that Python spends on a pass, whatever its rows
+_SECONDS_PER_SCORE = 1.2e-9  # of attention, which is bound by memory
+_SECONDS_PER_BLOCK = 8e-4  # that Python spends on a pass, whatever its rows
 _MOST_USEFUL_CORES = 8
+_MUON_PRODUCTS = 30  # operations for each weight and each unit of width
 _BACKWARD = 3  # a training pass, in forward passes
 _LAST_BLOCK, _LAST_PRETRAINED_BLOCK = 0.3, 0.02  # of a whole one: only the class token goes on
 _RUNS_READ, _RUNS_USED = 40, 3
+_MOST_DOUBLINGS = 3  # of a row's cost, beyond which a run's pace says little
 
 
 class Forecast(NamedTuple):
@@ -48,12 +55,13 @@ def forecast(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
     evaluated = models * sum(plan.evaluation_counts) * (tasks + 1) / 2
     herded = preset.has_memory * sum(plan.train_counts)
     seconds = plan.total_images * per_image + (evaluated + herded) * _forward_seconds(preset)
+    seconds += (sum(plan.train_counts) + sum(plan.evaluation_counts)) * _filtering_seconds(preset)
 
     def unlikeness(run: RunSummary) -> tuple[int, bool]:
         ratio = _forward_seconds(run.preset) / _forward_seconds(preset)
         return round(abs(math.log2(ratio))), run.preset.method != preset.method
 
-    ranked = sorted(earlier, key=unlikeness)
+    ranked = sorted((r for r in earlier if unlikeness(r)[0] <= _MOST_DOUBLINGS), key=unlikeness)
     alike = [run for run in ranked if unlikeness(run) == unlikeness(ranked[0])][:_RUNS_USED]
     paces = [
         1 / rate / _training_seconds(run.preset, len(run.tasks))
@@ -83,7 +91,21 @@ def _forward_seconds(preset: Preset) -> float:
     if not (model := preset.model).blocks:  # then the time goes to sums of products of features
         return math.prod(representation_shape(preset)) ** 2 * _SECONDS_PER_OPERATION / _BACKWARD
     block = _block_seconds(attended_tokens(preset), model.width, model.mlp_width, model.heads)
-    return (model.blocks - 1 + _LAST_BLOCK) * block
+    return (model.blocks - 1 + _LAST_BLOCK) * block + _convolving_seconds(preset)
+
+
+def _convolving_seconds(preset: Preset) -> float:
+    """Of g's second convolution, which soon learns no more, and of f's first."""
+    model = preset.model
+    per_patch = model.stem_channels * (9 * model.stem_channels + 4.5 * model.width)
+    return (model.stem == "conv") * count_patches(preset) * per_patch * _SECONDS_PER_OPERATION
+
+
+def _filtering_seconds(preset: Preset) -> float:
+    """For one image, once."""
+    model = preset.model
+    operations = 12 * model.filters * (model.filter_size * preset.data.image_size) ** 2
+    return (model.stem == "filters") * operations * _SECONDS_PER_OPERATION
 
 
 def _block_seconds(tokens: int, width: int, mlp_width: int, heads: int) -> float:
@@ -96,4 +118,8 @@ def _training_seconds(preset: Preset, tasks: int) -> float:
     batch = preset.training.batch_size
     rows = 1 + preset.has_memory * (1 - 1 / tasks) * preset.replay_batch_size / batch
     overhead = preset.model.blocks * _SECONDS_PER_BLOCK / batch
-    return _BACKWARD * (rows * _forward_seconds(preset) + overhead)
+    seconds = _BACKWARD * (rows * _forward_seconds(preset) + overhead)
+    if preset.training.optimizer == "muon" and not preset.model.pretrained:
+        update = _MUON_PRODUCTS * preset.model.width * count_parameters(preset, 3, 0)
+        seconds += update * _SECONDS_PER_OPERATION / (batch * preset.training.accumulation)
+    return seconds

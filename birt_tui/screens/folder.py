@@ -12,11 +12,10 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
-from birt_engine.text import printable
 from birt_tui.screens.dialogs import Question
 from birt_tui.screens.path_prompt import ask_source
 from birt_tui.screens.working import WorkingScreen
-from birt_tui.widgets.cells import MUTED, joined, plural, spelled, text, wrapped
+from birt_tui.widgets.cells import MUTED, ending, joined, plural, spelled, text, wrapped
 from birt_tui.widgets.folder.findings import MOST_READINGS, Findings, FoundList, draw_findings
 from birt_tui.widgets.gallery import PAGE_KEYS, Gallery
 from birt_tui.widgets.sheet import Page, Sheet
@@ -79,17 +78,12 @@ class FolderScreen(WorkingScreen):
         self.findings, page = findings, self.query_one(Page)
         page.visible, self.query_one("#found").visible = True, bool(findings and findings.classes)
         self.set_focus(self.query_one(FoundList) if findings and findings.classes else page)
-        page.border_title = text(self._shortened_path())
+        page.border_title = text(ending(str(self.path), self.size.width - 8))
         page.border_subtitle = text(" ".join(f"{k}={spelled(v)}" for k, v in self.settings.items()))
         page.show_fitted(self._draw_findings)
         self.query_one(FoundList).show(findings.classes if findings else [])
         self._show_class()
         self.offer_actions()
-
-    def _shortened_path(self) -> str:
-        """It is the end of a path that tells."""
-        whole, room = printable(str(self.path)), self.size.width - 8
-        return whole if len(whole) <= room else f"…{whole[1 - room :]}"
 
     def _draw_findings(self, size: Size) -> list[Content]:
         return draw_findings(self.findings, size) if self.findings else []

@@ -29,9 +29,9 @@ from birt_tui.widgets.sheet import Sheet
 
 _TABS = ["classes", "confusions", "matrix", "figures", "try"]
 _EXPORTS = {
-    "m": ("Model", "model.onnx, with its normalisation and its class names inside."),
-    "e": ("Evaluation", "The figures as JSON, each image's answer as CSV, and plots."),
-    "h": ("History", "Losses, metrics and the buffer as CSV, JSON and for TensorBoard."),
+    "m": ("Model", "ONNX, with normalisation and class names."),
+    "e": ("Evaluation", "figures, each image's answer, and plots."),
+    "h": ("History", "losses and metrics: CSV, JSON, TensorBoard."),
 }
 
 
@@ -148,9 +148,10 @@ class ModelScreen(WorkingScreen):
             {"e": partial(errands.export_evaluation, self.assessment)} if self.assessment else {}
         )
         exports |= {"h": partial(errands.export_history, self.run.path)}
-        facts = [": ".join(_EXPORTS[key]) for key in exports]
+        facts = ["{:<12}{}".format(*_EXPORTS[key]) for key in exports]
         question = Question("Export what?", facts, {key: _EXPORTS[key][0] for key in exports})
         if key := await self.app.push_screen_wait(question):
             (what, hint), near = _EXPORTS[key], Path(f"{slug(self.run.id)}-export")
-            if folder := await ask_destination(self.app, f"Export the {what.lower()}", hint, near):
+            title, hint = f"Export the {what.lower()}", f"A folder for {hint}"
+            if folder := await ask_destination(self.app, title, hint, near):
                 self.send("Exporting", partial(exports[key], folder), self.app.tell)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 
 from birt_engine.text import printable
@@ -58,6 +58,13 @@ def left(piece: Piece, width: int) -> Content:
 def right(piece: Piece, width: int) -> Content:
     content = _content(piece).truncate(max(width, 1), ellipsis=True)
     return content.pad_left(max(0, width - content.cell_length))
+
+
+def ending(name: str, width: int) -> str:
+    """Of a file's name or a path, where it is the end that tells."""
+    if cell_len(whole := printable(name)) <= width:
+        return whole
+    return "…" + set_cell_size(whole[::-1], max(width - 1, 0))[::-1]
 
 
 def spread(start: Piece, end: Piece, width: int) -> Content:

@@ -20,7 +20,7 @@ from birt_engine import InputError
 from birt_engine.data.pictures import read_picture
 from birt_engine.settings.data import Data
 from birt_tui.background import in_background
-from birt_tui.widgets.cells import MUTED, joined, left, paragraphs, text, wrapped
+from birt_tui.widgets.cells import MUTED, ending, joined, left, paragraphs, text
 
 PAGE_KEYS = [
     Binding("left_square_bracket", "turn(-1)", "Earlier pictures", show=False),
@@ -39,7 +39,6 @@ class Album:
     picture: Callable[[int, int], Image.Image] = field(compare=False)  # by its place and a side
     sides: tuple[int, ...] = (48, 40, 32, 28, 24, 20, 16, 14, 12, 10, 8)
     legible_side: int = 16
-    caption_lines: int = 1
     footnote: str = ""
 
 
@@ -56,8 +55,7 @@ class _PicturePage(NamedTuple):
 
 def _render_page(album: Album, page: int, size: Size, console: Console) -> _PicturePage:
     def grid(side: int) -> Size:
-        height = side // 2 + album.caption_lines
-        return Size((size.width + _GAP) // (side + _GAP), size.height // height)
+        return Size((size.width + _GAP) // (side + _GAP), size.height // (side // 2 + 1))
 
     count = len(album.captions)
     fitting = [side for side in album.sides if grid(side).area] or [album.sides[-1]]
@@ -76,18 +74,16 @@ def _render_page(album: Album, page: int, size: Size, console: Console) -> _Pict
 
 def _render_row(album: Album, places: range, side: int, console: Console) -> list[Strip]:
     row = Image.new("RGBA", (len(places) * (side + _GAP), side))
-    heading = [""] * album.caption_lines
+    captions = []
     for column, place in enumerate(places):
-        caption = album.captions[place]
         try:
             row.paste(album.picture(place, side), (column * (side + _GAP), 0))
+            captions.append(ending(album.captions[place], side + 1))
         except (InputError, OSError, Image.DecompressionBombError):
-            caption = "unreadable"
-        parts = [part.plain for part in wrapped(caption, side + 1)] + [""] * len(heading)
-        parts[len(heading) - 1 :] = [" ".join(parts[len(heading) - 1 :]).strip()]
-        heading = [f"{a}{left(b, side + 1).plain} " for a, b in zip(heading, parts, strict=True)]
+            captions.append("unreadable")
+    heading = "".join(left(caption, side + _GAP).plain for caption in captions)
     lines = Segment.split_lines(console.render(Pixels.from_image(row)))
-    return [*(Strip([Segment(words)]) for words in heading), *map(Strip, lines)]
+    return [Strip([Segment(heading)]), *map(Strip, lines)]
 
 
 class Gallery(Widget):

@@ -72,7 +72,7 @@ class Findings:
         cache = (
             f" The cache takes {format_bytes(plan.encoding.disk_bytes)}." if plan.encoding else ""
         )
-        self.notes.append(f"The time: {time_basis(time)}{cache}")
+        self.notes.append(f"Time: {time_basis(time)}{cache}")
 
 
 def layout_of(survey: Survey) -> str:
@@ -80,10 +80,11 @@ def layout_of(survey: Survey) -> str:
 
 
 def files_by_class(survey: Survey) -> dict[str, list[str]]:
-    """Training images first."""
+    """Training images first, and none of those that serve only for tuning."""
     files = defaultdict(list)
     for row in sorted(survey.rows, key=lambda row: row.split != "train"):
-        files[row.class_name].append(row.file)
+        if row.split != "validation":
+            files[row.class_name].append(row.file)
     return files
 
 
@@ -91,7 +92,7 @@ def draw_findings(findings: Findings, size: Size) -> list[Content]:
     """What needs an answer comes first."""
     width, doubts = size.width, findings.doubts
     lines = wrapped(joined(findings.headline), width) if findings.headline else []
-    lines += _first_doubt(doubts, width) if doubts else []
+    lines += _draw_doubt(doubts[0], width) if doubts else []
     told = set(map(str, doubts))
     if refusal := findings.refusal:
         lines += paragraphs(f"× {refusal.title}", width, f"bold {ERROR}")
@@ -102,14 +103,11 @@ def draw_findings(findings: Findings, size: Size) -> list[Content]:
     return lines + paragraphs("\n".join(findings.notes), width, MUTED)
 
 
-def _first_doubt(doubts: list[Doubt], width: int) -> Iterator[Content]:
-    more = f" (1 of {len(doubts)})" * (len(doubts) > 1)
-    yield from wrapped(text(f"? {doubts[0].text} Press a number{more}:", WARNING), width, indent=2)
-    for number, reading in enumerate(doubts[0].readings[:MOST_READINGS], 1):
-        state = text(" (as now)" * reading.taken, MUTED)
-        yield from wrapped(
-            line(text(f"  {number} ", HEADING), reading.description, state), width, 4
-        )
+def _draw_doubt(doubt: Doubt, width: int) -> Iterator[Content]:
+    yield from wrapped(text(f"? {doubt.text} Press a number:", WARNING), width, indent=2)
+    for number, reading in enumerate(doubt.readings[:MOST_READINGS], 1):
+        key, state = text(f"  [{number}] ", HEADING), text(" (as now)" * reading.taken, MUTED)
+        yield from wrapped(line(key, reading.description, state), width, indent=6)
 
 
 class FoundList(RowList[FoundClass]):

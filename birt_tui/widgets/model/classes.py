@@ -70,7 +70,7 @@ class ClassesTab(ModelTab):
         self.on_row_list_moved()
 
     def on_row_list_moved(self) -> None:
-        self.query_one(Sheet).show(self._draw_detail)
+        self.query_one(Sheet).show_fitted(self._draw_detail)
 
     def on_row_list_chosen(self) -> None:
         if scored := self.query_one(ScoreList).current:

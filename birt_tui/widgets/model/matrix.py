@@ -14,7 +14,6 @@ from textual.style import Style
 
 from birt_engine.runs.assessment import Assessment
 from birt_tui.widgets.cells import (
-    BLANK,
     FAINT,
     HEADING,
     MUTED,
@@ -32,7 +31,7 @@ _RIGHT = Gradient.from_colors("#1f2748", "#2a86a3", "#4ab5a5")
 _WRONG = Gradient.from_colors("#5c3038", "#d1493f", "#ffd27a")
 _GROUND, _WINDOW, _CURSOR = map(Color.parse, ("#1b212b", "#3a465a", "#ffffff"))
 _WIDEST_CELL = 6
-_LEGEND = "Rows are true classes and columns answers. Brighter is a larger share of the row."
+_LEGEND = "Rows are true classes, and columns answers. Brighter is more of the row."
 
 
 @cache
@@ -44,8 +43,9 @@ def _colour(percent: int, is_right: bool) -> Color:
 
 
 def _window(start: int, cursor: int, length: int, total: int) -> range:
-    """It moves as little as keeps the cursor in it."""
-    start = max(0, min(max(min(start, cursor), cursor - length + 1), total - length))
+    """It stays until the cursor leaves it, and then has that in its middle."""
+    start = start if start <= cursor < start + length else cursor - length // 2
+    start = max(0, min(start, total - length))
     return range(start, min(total, start + length))
 
 
@@ -85,7 +85,9 @@ class Matrix:
         lines = [line(" " * label, *numbers)]
         for r in self._rows:
             name = text(f"{r + 1:>{digits}} {self.names[r]}", HEADING * (r == row))
-            lines.append(line(left(name, label), *(self._cell(r, c, cell) for c in self._columns)))
+            lines.append(
+                line(left(name, label - 1), " ", *(self._cell(r, c, cell) for c in self._columns))
+            )
         return beside(lines, [text("all", MUTED), *self._map(side)], gap=2) if side else lines
 
     def _cell(self, row: int, column: int, width: int) -> Content:
@@ -125,7 +127,7 @@ class Matrix:
             count, self.names[row], text(answer, MUTED), self.names[column] * (row != column)
         )
         lines = wrapped(words, size.width)
-        return [*lines, text(_LEGEND, MUTED) if len(lines) == 1 else BLANK]
+        return lines if len(lines) > 1 else [*lines, text(_LEGEND, MUTED)]
 
 
 class MatrixTab(ModelTab, can_focus=True):
@@ -156,7 +158,7 @@ class MatrixTab(ModelTab, can_focus=True):
     def _go(self, matrix: Matrix, cursor: tuple[int, int]) -> None:
         matrix.cursor = cursor
         self.query_one("#counts", Sheet).show(matrix.draw)
-        self.query_one("#cell", Sheet).show(matrix.describe)
+        self.query_one("#cell", Sheet).show_fitted(matrix.describe)
 
     def action_move(self, down: int, across: int) -> None:
         if matrix := self.matrix:

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from typing import cast
 
 from PIL import Image, ImageOps
 from textual import work
@@ -21,6 +22,7 @@ from birt_tui.widgets.cells import (
     ERROR,
     MUTED,
     WARNING,
+    ending,
     joined,
     left,
     line,
@@ -39,13 +41,13 @@ _HEAT = 0.7  # its share of an overlay, against the image's
 
 
 def heat_over(image: Image.Image, grid: list[list[float]]) -> Image.Image:
-    peak = max(map(max, grid)) or 1
-    heat = Image.new("L", (len(grid[0]), len(grid)))
-    heat.putdata([round(255 * weight / peak) for row in grid for weight in row])
+    """From no attention, which is dark, to the most that any pixel has."""
+    heat = Image.new("F", (len(grid[0]), len(grid)))
+    heat.putdata([weight for row in grid for weight in row])
     heat = heat.resize(image.size, Image.Resampling.BOX)
-    coloured = ImageOps.colorize(
-        ImageOps.autocontrast(heat), "#000018", "#fff6a0", "#e0402a", midpoint=100
-    )
+    peak = cast(float, heat.getextrema()[1]) or 1
+    shades = heat.point(lambda weight: weight * 255 / peak).convert("L")
+    coloured = ImageOps.colorize(shades, "#000018", "#fff6a0", "#e0402a", midpoint=100)
     return Image.blend(image.convert("L").convert("RGB"), coloured, _HEAT)
 
 
@@ -71,7 +73,7 @@ class AnswerList(RowList[Answer]):
     def draw_row(self, row: Answer, width: int) -> Content:
         name_width = min(self.name_width + 2, width * 2 // 5)
         chance = f"{row.likeliest[0][1]:.0%} " if row.likeliest and not row.unknown else ""
-        name = left(os.path.basename(row.file), name_width - 1)
+        name = left(ending(os.path.basename(row.file), name_width - 1), name_width - 1)
         return line(name, " ", left(_verdict(row), width - name_width - 6), right(chance, 6))
 
 
@@ -101,7 +103,7 @@ class TryTab(ModelTab):
         self.on_row_list_moved()
 
     def on_row_list_moved(self) -> None:
-        self.query_one(Sheet).show(self._draw_detail)
+        self.query_one(Sheet).show_fitted(self._draw_detail)
         if not (answer := self.query_one(AnswerList).current):
             return
         gallery, maps = self.query_one(Gallery), self._maps.get(answer.file)
