@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from birt_engine import InputError
+
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # an activity, how much is done, and the total or 0
 
@@ -40,5 +42,7 @@ async def with_progress(work: Callable[[Progress], Result], progress: Progress) 
 
     try:
         return await in_background(lambda: work(report))
+    except OSError as error:  # such as a full disk, or a folder that is not ours
+        raise InputError("The system refused", str(error)) from error
     finally:
         abandoned.set()

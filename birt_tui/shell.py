@@ -88,6 +88,8 @@ class Shell(App[None]):
         """A sweep's, which are watched together."""
         for job in jobs:
             self.queue.add(job)
+        if jobs and not self.queue.active:
+            self.shown_run = jobs[0].run
         self._train_next()
 
     def _train_next(self) -> None:

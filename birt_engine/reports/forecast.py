@@ -21,8 +21,8 @@ from birt_engine.runs.summary import RunSummary
 from birt_engine.system.cores import usable_threads
 
 # Of one core of the machine in docs/speed.md.
-_SECONDS_PER_OPERATION = 1 / 60e9
-_SECONDS_PER_SCORE = 1.2e-9  # of attention, which is bound by memory
+_SECONDS_PER_OPERATION = 1 / 36e9
+_SECONDS_PER_SCORE = 2e-9  # of attention, which is bound by memory
 _SECONDS_PER_BLOCK = 8e-4  # that Python spends on a pass, whatever its rows
 _MOST_USEFUL_CORES = 8
 _MUON_PRODUCTS = 30  # operations for each weight and each unit of width

@@ -1,7 +1,9 @@
 """Asking for a path, which can be typed, completed or picked from a list."""
 
 import os
+import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -36,6 +38,15 @@ def completions(typed: str) -> list[str]:
         return []
     shown = [name for name in names if printable(name) == name and (start or name[0] != ".")]
     return natsorted(shown, key=lambda name: (name[-1] != os.sep, name), alg=ns.IGNORECASE)
+
+
+def _meant(typed: str) -> Path:
+    """A terminal quotes the path of a file that is dropped on it."""
+    spellings = [typed]
+    with suppress(ValueError):
+        spellings.append(" ".join(shlex.split(typed)))
+    paths = [os.path.abspath(os.path.expanduser(spelling)) for spelling in spellings]
+    return Path(next(filter(os.path.exists, paths), paths[0]))
 
 
 class NameList(RowList[str], can_focus=False):
@@ -108,7 +119,7 @@ class PathPrompt(ModalScreen[Path | None]):
             self._put(picked)
             if picked.endswith(os.sep):
                 return
-        path = Path(os.path.abspath(os.path.expanduser(self._field.value)))
+        path = _meant(self._field.value)
         if fault := self._fault(path):
             self.query_one(".problem", Static).update(text(fault))
         else:

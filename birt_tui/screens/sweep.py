@@ -73,6 +73,7 @@ class SweepScreen(WorkingScreen):
         self.table: Table | None = None
         self._sweep, self._paths = sweep, {run.path for run in runs}
         self._catalogue = Catalogue()
+        self._tabulated: object = None
         self._skipped, self._next_scan = 0, 0.0
 
     def compose_body(self) -> ComposeResult:
@@ -93,9 +94,13 @@ class SweepScreen(WorkingScreen):
             for entry in sorted(self._catalogue.scan()[0], key=lambda e: e.summary.created)
             if entry.run.path in self._paths or (self._sweep and entry.summary.sweep == self._sweep)
         ]
-        # The list of runs tells of those that have yet to finish.
+        # The list of runs tells of those that have yet to end.
         ended = [(e.run, e.summary) for e in entries if e.status not in ("queued", "running")]
-        if not any(entry.status == "finished" for entry in entries):
+        states = [(summary.id, summary.name, summary.status) for _, summary in ended]
+        if states == self._tabulated:  # making it again would take time from training
+            return entries, self.table
+        self._tabulated = states
+        if not any(summary.status == "finished" for _, summary in ended):
             return entries, None
         return entries, lay_out(report_by_settings(Selection(ended, [])), MEASURES)
 

@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import birt_engine
-from benchmarks.app import FIRST_WORDS, Terminal
+from benchmarks.app import FIRST_WORDS
+from benchmarks.terminal import Terminal
 from birt_engine.preset.library import list_presets
 from tests.app.driving import ENDLESS
 from tests.support import tiny_arguments

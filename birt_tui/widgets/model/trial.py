@@ -71,10 +71,10 @@ class AnswerList(RowList[Answer]):
     name_width = 0
 
     def draw_row(self, row: Answer, width: int) -> Content:
-        name_width = min(self.name_width + 2, width * 2 // 5)
+        name_width = min(self.name_width, width * 2 // 5)
         chance = f"{row.likeliest[0][1]:.0%} " if row.likeliest and not row.unknown else ""
-        name = left(ending(os.path.basename(row.file), name_width - 1), name_width - 1)
-        return line(name, " ", left(_verdict(row), width - name_width - 6), right(chance, 6))
+        name = left(ending(os.path.basename(row.file), name_width), name_width)
+        return left(line(name, right(text(chance, MUTED), 6), _verdict(row)), width)
 
 
 class TryTab(ModelTab):

@@ -129,6 +129,7 @@ class ClassList(RowList[HeldClass]):
         if classes != self.rows:
             self.most = max((entry.held for entry in classes), default=0)
             self.name_width = widest(entry.name for entry in classes)
+            self.styles.width = self.name_width + _NARROWEST_BAR_ROW + 3
             self.set_rows(classes)
 
     def draw_row(self, row: HeldClass, width: int) -> Content:

@@ -1,0 +1,27 @@
+import pytest
+
+import birt_engine
+from birt_engine.plan import plan_run
+from birt_engine.reports.forecast import forecast, paced_runs
+from birt_engine.runs.folder import Run
+from tests.photos import photo_preset
+from tests.support import tiny_preset
+
+
+def test_it_follows_the_work_and_the_pace_of_like_runs():
+    summary = birt_engine.train(tiny_preset())
+    Run.create(tiny_preset())
+    assert [run.id for run in paced_runs()] == [summary.id]
+    plan = plan_run(tiny_preset({"training.epochs": 1000, "finetune.epochs": 0}))
+    at_100 = summary.model_copy(update={"images_per_second": 100.0})
+    time = forecast(plan, [at_100])
+    assert (time.seconds, time.runs) == (pytest.approx(plan.total_images / 100, rel=0.01), 1)
+    far_larger = plan_run(tiny_preset({"model.width": 512}))
+    assert forecast(far_larger, [at_100]) == forecast(far_larger, [])
+    assert forecast(far_larger, []).seconds > 5 * forecast(plan_run(tiny_preset()), []).seconds
+
+
+def test_encoding_counts_until_a_run_has_done_it(tmp_path):
+    plan = plan_run(photo_preset(tmp_path))
+    assert forecast(plan, []).encoding_seconds == plan.encoding.cpu_seconds > 0
+    assert forecast(plan, [birt_engine.train(plan.preset)]).encoding_seconds == 0
