@@ -25,6 +25,12 @@ _CACHED_RESPONSES = 400_000  # floats, so that they stay near a core's L2 cache
 _TINY = 1e-6
 
 
+def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
+    """With their variances first. On the host, since torch 2.11 has no eigh for MPS."""
+    variances, axes = torch.linalg.eigh((centred.T @ centred / len(centred)).cpu())
+    return variances.to(centred.device), axes.to(centred.device)
+
+
 class FilterBank(nn.Module):
     """Normalised images to (batch, regions, 4 × filters). The second half mirrors the first."""
 
@@ -59,7 +65,7 @@ class FilterBank(nn.Module):
         patches = torch.cat([patches, self._mirrored(patches)])
         mean = patches.mean(dim=0)
         patches = patches - mean
-        variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+        variances, axes = _principal_axes(patches)
         whitening = axes * (variances + _WHITENING_FLOOR).rsqrt() @ axes.T
         drawn = patches[rng.integers(len(patches), size=len(self.weight) // 2)]
         filters = F.normalize(drawn @ whitening) @ whitening  # so images need no whitening
@@ -125,8 +131,7 @@ class Components(nn.Module):
         plain, mirrored = torch.cat([self.bank(b) for b in images]).flatten(0, 1).chunk(2, dim=1)
         mean = (plain + mirrored).mean(dim=0) / 2
         (kept, even), (negated, odd) = (
-            torch.linalg.eigh(part.T @ part / len(part))
-            for part in (plain + mirrored - 2 * mean, plain - mirrored)
+            _principal_axes(part) for part in (plain + mirrored - 2 * mean, plain - mirrored)
         )
         variances, order = torch.cat([kept, negated]).clamp(min=_TINY).topk(len(self.parity))
         axes = torch.cat([torch.cat([even, even]), torch.cat([odd, -odd])], dim=1)

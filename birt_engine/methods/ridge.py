@@ -72,6 +72,7 @@ class Ridge(Method):
             for start in range(0, width, _STRIP)
         }
         self.kept = self.kept or {k: torch.zeros(v, device=self.device) for k, v in shapes.items()}
+        self._classes = torch.tensor(self.task.classes, device=self.device)
 
     def grow(self, classes: int) -> None:
         more = classes - len(self.kept["counts"])
@@ -88,11 +89,16 @@ class Ridge(Method):
 
     def _add(self, features: Tensor, labels: Tensor) -> None:
         """By Chan's update of centred sums, which keeps the digits that raw sums would cancel."""
-        classes, places, added = labels.unique(return_inverse=True, return_counts=True)
-        held = self.kept["counts"][classes]
-        batch_means = F.one_hot(places).T.float() @ features / added[:, None]
-        moves, shares = batch_means - self.kept["means"][classes], added / (held + added)
-        rows = torch.cat([features - batch_means[places], moves * (held * shares).sqrt()[:, None]])
+        classes = self._classes  # all of the task's: finding the batch's would wait for the device
+        members = (labels == classes[:, None]).float()
+        held, added = self.kept["counts"][classes], members.sum(dim=1)
+        batch_means = members @ features / added.clamp(min=1)[:, None]
+        moves, shares = (
+            batch_means - self.kept["means"][classes],
+            added / (held + added).clamp(min=1),
+        )
+        centred = features - members.T @ batch_means
+        rows = torch.cat([centred, moves * (held * shares).sqrt()[:, None]])
         for start in range(0, rows.shape[1], _STRIP):
             self.kept[f"scatter.{start}"].addmm_(rows[:, start : start + _STRIP].T, rows[:, start:])
         self.kept["means"][classes] += moves * shares[:, None]
@@ -123,4 +129,7 @@ class Ridge(Method):
 def _solve(covariance: Tensor, targets: Tensor) -> Tensor:
     """One row of weights for each class."""
     factor = torch.linalg.cholesky(covariance, upper=True)
-    return torch.cholesky_solve(targets, factor, upper=True).T
+    # In two halves, since torch 2.11 has no cholesky_solve for MPS.
+    halfway = torch.linalg.solve_triangular(factor.T, targets, upper=False)
+    weights: Tensor = torch.linalg.solve_triangular(factor, halfway, upper=True).T
+    return weights

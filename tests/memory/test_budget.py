@@ -35,7 +35,7 @@ def test_the_budget_is_filled_as_planned_and_never_passed(case):
     plan = plan_run(preset)
     assert set(summary.buffer.values()) == {plan.memory_rows // 10}
     assert 1 < plan.memory_rows // 10 < 10  # so it is the budget that decides
-    assert max(update.stored_bytes for update in updates) <= preset.memory.bytes
+    assert max(update.stored_bytes for update in updates) <= plan.memory_bytes
     assert summary.state_bytes == summary.buffer_bytes <= plan.memory_bytes <= preset.memory.bytes
 
 

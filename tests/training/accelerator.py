@@ -23,6 +23,7 @@ COPIES = {"_to_copy", "copy_"}
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}  # the host may hold the indices
 # Their answer, or its shape, must come back from the device.
 WAITS = {"_local_scalar_dense", "nonzero", "equal", "bincount", "masked_select", "_unique2"}
+LACKING_ON_MPS = {"_linalg_eigh", "cholesky_solve"}
 FAULTY_CHANNELS_LAST_ON_MPS = {"native_batch_norm", "max_pool2d_with_indices"}
 
 
@@ -41,13 +42,13 @@ class Accelerator(TorchDispatchMode):
             return func(*args, **kwargs)
         name = func.overloadpacket.__name__
         self._check(name, args, tensors, ends_on_device)
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
         options = kwargs | {"device": CPU} if kwargs.get("device") else kwargs
         real_args, options = tree_map_only(Tensor, self._shadow, (args, options))
         result = func(*real_args, **options)
         if func._schema.is_mutable and isinstance(result, Tensor):
             return kwargs.get("out", args[0])
-        if func.is_view:
-            return func(*args, **kwargs)
         return tree_map_only(Tensor, self._on_device, result) if ends_on_device else result
 
     def _check(self, name, args, tensors, ends_on_device):
@@ -59,6 +60,7 @@ class Accelerator(TorchDispatchMode):
         masks = name == "index" and any(i is not None and i.dtype == torch.bool for i in args[1])
         reads = name in WAITS or masks or not ends_on_device or (name == "copy_" and args[0].is_cpu)
         assert not (reads and self.in_step), f"{name} reads back from the device within a step"
+        assert name not in LACKING_ON_MPS, f"torch 2.11 has no {name} for MPS"
         if name in FAULTY_CHANNELS_LAST_ON_MPS and args[0].is_mps:
             assert args[0].is_contiguous(), f"{name} gets channels last, which MPS gets wrong"
 
@@ -103,7 +105,7 @@ class _DeviceGenerator(torch.Generator):
 @contextmanager
 def playing_a_gpu(monkeypatch):
     """Within this, every run trains on the accelerator."""
-    accelerator, generator, autocast = Accelerator(), torch.Generator, torch.autocast
+    accelerator, generator, autocast = Accelerator(), torch.Generator, torch.autocast.__init__
     step, run = Fit.step, StepRunner.__call__
 
     def watched(function, flag):
@@ -124,8 +126,6 @@ def playing_a_gpu(monkeypatch):
         patch.setattr(
             torch, "Generator", lambda d=CPU: (_DeviceGenerator if d == META else generator)()
         )
-        patch.setattr(
-            torch, "autocast", lambda _, *rest, **options: autocast("cpu", *rest, **options)
-        )
+        patch.setattr(torch.autocast, "__init__", lambda s, _, *a, **k: autocast(s, "cpu", *a, **k))
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
         yield accelerator

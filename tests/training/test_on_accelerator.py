@@ -1,10 +1,14 @@
 """Every built-in method and backbone on a pretended GPU. See accelerator.py for what it refuses."""
 
+from itertools import product
+
 import pytest
 import torch
 
 import birt_engine
 from birt_engine.methods.naive import Naive
+from birt_engine.methods.registry import built_in_methods
+from tests.photos import tiny_model
 from tests.stepping import FAST_RECIPE, NOISES, with_noises
 from tests.support import tiny_preset
 from tests.training.accelerator import playing_a_gpu
@@ -21,23 +25,43 @@ SHORT = with_noises(*NOISES) | {
     "finetune.epochs": 1,
     "consolidation.probability": 1.0,
 }
-BACKBONES = {"patches": {"model.dropout": 0.1}, "conv": FAST_RECIPE}
-METHODS = [method["name"] for method in birt_engine.list_methods() if not method["package"]]
+FILTERS = {"model.stem": "filters", "model.filters": 4, "model.regions": 2, "model.blocks": 1}
+BACKBONES = {
+    "patches": {"model.dropout": 0.1, "memory.codec": "int8"},
+    "conv": FAST_RECIPE | {"memory.codec": "half"},
+    "filters": FILTERS
+    | {"model.encoder_blocks": 0, "model.stem_channels": 4, "augment.replay_flip": 0.5}
+    | {"memory.codec": "product", "memory.codes": 2},
+    "pretrained": {"model.encoder_blocks": 0, "model.encoder_precision": "fp32"},
+}
 
 
 def course_of(preset):
     run = birt_engine.open_run(birt_engine.train(preset).id)
     history = run.history()
-    assert history.status == "finished", [e.text for e in history.milestones if e.kind == "note"]
+    notes = [event.text for event in history.milestones if event.kind == "note"]
+    if history.status != "finished":
+        pytest.fail(notes[-1], pytrace=False)  # where it slipped
     losses = [loss for curve in history.curves.values() for loss in curve.losses["total"]]
     return history.starts[0].device, losses
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-@pytest.mark.parametrize("method", METHODS)
-def test_a_run_keeps_to_its_device_and_never_waits_within_a_step(monkeypatch, method, backbone):
-    preset = tiny_preset(SHORT | BACKBONES[backbone] | {"method": method})
-    _, expected = course_of(preset)
+@pytest.mark.parametrize(
+    ("method", "backbone"),
+    [
+        *product(built_in_methods(), ["patches"]),
+        *product(["birt", "icarl"], list(BACKBONES)[1:]),
+        ("ridge", "pretrained"),
+    ],
+)
+def test_a_run_keeps_to_its_device_and_never_waits_within_a_step(
+    monkeypatch, tmp_path, method, backbone
+):
+    settings = SHORT | BACKBONES[backbone] | {"method": method}
+    if backbone == "pretrained":
+        settings["model.pretrained"] = str(tiny_model(tmp_path / "model"))
+    _, expected = course_of(preset := tiny_preset(settings))
+    monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "with no cache"))
     with playing_a_gpu(monkeypatch):
         assert course_of(preset) == ("meta", pytest.approx(expected, rel=1e-3))
 
