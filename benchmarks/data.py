@@ -24,11 +24,11 @@ from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
 FILES, CLASSES = 100_000, 100
-SIDE = 256
+SIDE = 128
 SMALL_MODEL = {
     "data.dataset": "folder",
     "data.image_size": SIDE,
-    "model.patch_size": 64,
+    "model.patch_size": 32,
     "training.epochs": 1,
     "finetune.epochs": 1,
     "runtime.device": "cpu",
@@ -57,7 +57,8 @@ def measure(home: Path, *arguments: object, cap: int | None = None) -> Measured:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"birt-tui {arguments[0]} failed: {output.decode()}")
+        cause = json.loads(output)["cause"] if output else "it was refused"
+        raise SystemExit(f"birt-tui {arguments[0]} failed: {cause}")
     seconds, cpu_seconds = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
     return Measured(json.loads(output), seconds, cpu_seconds, usage.ru_maxrss * 1024)
 
@@ -78,7 +79,7 @@ def surveys(folder: Path, repeats: int) -> Iterator[list[str]]:
         yield [layout, f"{seconds:.2f}", f"{cpu_seconds:.2f}"]
 
 
-def capped_runs(folder: Path, cap: int) -> Iterator[list[str]]:
+def capped_run(folder: Path, cap: int) -> list[str]:
     """Small files of noise around a colour for each class, which decode to a large size."""
     count, rng = 3 * cap // (3 * SIDE**2) + 1, np.random.default_rng(0)
     colours = rng.integers(30, 226, (10, 3))
@@ -87,10 +88,9 @@ def capped_runs(folder: Path, cap: int) -> Iterator[list[str]]:
         pixels = colours[number % 10] + rng.integers(-30, 30, (16, 16, 3))
         Image.fromarray(pixels.astype(np.uint8)).save(place / f"{number}.png")
     settings = [f"--set={k}={v}" for k, v in (SMALL_MODEL | {"data.path": place.parent}).items()]
-    for label in ("first, which decodes", "second"):
-        run = measure(folder / "home", "run", "cifar10", *settings, "--headless", cap=cap)
-        size, peak = format_bytes(count * 3 * SIDE**2), format_bytes(run.peak_bytes)
-        yield [label, run.output["status"], size, peak, format_duration(run.seconds)]
+    run = measure(folder / "home", "run", "cifar10", *settings, "--headless", cap=cap)
+    sizes = map(format_bytes, (count * 3 * SIDE**2, run.peak_bytes))
+    return [f"{count:,}", *sizes, *map(format_duration, (run.seconds, run.cpu_seconds))]
 
 
 def main(
@@ -102,9 +102,9 @@ def main(
         show(
             table(["Layout", "Seconds", "CPU seconds"], rows, f"birt-tui data, {FILES:,} files"), ""
         )
-        headings = ["Run", "Status", "Decoded images", "Peak memory", "Time"]
-        rows = capped_runs(Path(folder), int(cap * 1e9))
-        show(table(headings, rows, f"Training under a cap of {cap} GB", text_columns=2))
+        headings = ["Images", "Decoded", "Peak memory", "Time", "CPU time"]
+        row = capped_run(Path(folder), int(cap * 1e9))
+        show(table(headings, [row], f"A whole run under a cap of {cap} GB", text_columns=0))
 
 
 if __name__ == "__main__":
