@@ -103,12 +103,14 @@ def _classes_of_teachable(parent: Run) -> list[str]:
 def _lesson_preset(parent: Run, path: str | Path, overrides: dict[str, Any]) -> Preset:
     chain = parent.record.inherited.chain if parent.record.inherited else []
     folder = os.path.basename(os.path.abspath(path))
+    rate = overrides.get("lesson.learning_rate", parent.preset.lesson.learning_rate)
     settings = {
         "name": f"{(chain[0].name if chain else parent.record.name)[:130]} + {printable(folder)}"[
             :200
         ],
         "augment.flip": parent.preset.flip_probability,  # its default depends on the data set
         "data.hold_out": "name",
+        "training.learning_rate": rate or parent.preset.training.learning_rate,
         "finetune.source": "memory",
     }
     preset = for_other_images(parent.preset, path, settings | overrides)

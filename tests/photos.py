@@ -69,6 +69,7 @@ def photo_settings(root, pretrained=True):
         "memory.batch_size": 8,
         "memory.size": 30,
         "consolidation.decay": 0.5,
+        "lesson.learning_rate": None,
         "loss.old_class_margin": 0.0,
         "runtime.device": "cpu",
     } | ({} if pretrained else scratch)

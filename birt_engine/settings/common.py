@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from birt_engine.settings.afterwards import Keep, Lesson
 from birt_engine.settings.data import Data
-from birt_engine.settings.keep import Keep
 from birt_engine.settings.memory import Memory
 from birt_engine.settings.model import Augment, Model
 from birt_engine.settings.runtime import Runtime
@@ -36,6 +36,7 @@ class CommonSettings(Section):
     finetune: Finetune = Finetune()
     evaluation: Evaluation = Evaluation()
     keep: Keep = Keep()
+    lesson: Lesson = Lesson()
     runtime: Runtime = Runtime()
 
     def table(self, name: str) -> Any:

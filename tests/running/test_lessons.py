@@ -180,3 +180,9 @@ def test_a_run_of_format_1_is_refused_with_the_command_that_retrains_it(tmp_path
     source = Path(__file__).parents[1] / "fixtures" / "format-1-results" / "finished"
     refused = call("teach", source, draw_photos(tmp_path / "new", ["eel"]))
     assert (refused.status, f"birt-tui run {source / 'preset.toml'}" in refused.stderr) == (2, True)
+
+
+def test_a_lesson_takes_the_rate_that_its_parent_set_for_lessons(tmp_path):
+    parent, folder = photo_run(tmp_path, {"lesson.learning_rate": 1e-5}), tmp_path / "photos"
+    for overrides, rate in [({}, 1e-5), ({"training.learning_rate": 0.1}, 0.1)]:
+        assert plan_lesson(parent, folder, overrides).plan.preset.training.learning_rate == rate

@@ -1,8 +1,8 @@
-"""What a finished run keeps for its later use."""
+"""The later use of a finished run: what it keeps, and how it is taught."""
 
 from pydantic import Field
 
-from birt_engine.settings.section import DECIDES_NOTHING, Section
+from birt_engine.settings.section import DECIDES_NOTHING, LearningRate, Section
 
 
 class Keep(Section):
@@ -21,5 +21,16 @@ class Keep(Section):
         ge=0,
         le=0.5,
         description="The share of known images that `predict` may call unknown. 0 never does.",
+        json_schema_extra=DECIDES_NOTHING,
+    )
+
+
+class Lesson(Section):
+    """How lessons differ from the run that they are taught to."""
+
+    learning_rate: LearningRate | None = Field(
+        None,
+        description="Their training.learning_rate. A lower one forgets less over many small "
+        "lessons. Unset, the parent's.",
         json_schema_extra=DECIDES_NOTHING,
     )
