@@ -35,7 +35,7 @@ Inputs = Mapping[str, "Tensor"]
 Losses = dict[str, "Tensor"]  # the weighted terms, which add up to the loss
 Stored = Literal["nothing", "images", "representations"]
 Part = TypeVar("Part", "Backbone", "Classifier")
-_STEPS_PER_MARGIN = 25  # a rule of thumb, from cifar10-fast on less and less data
+_STEPS_PER_MARGIN = 25  # a rule of thumb: cifar10-fast fails with 5, and is tuned with 126
 
 
 class Traits(BaseModel):
