@@ -40,6 +40,8 @@ _LOADED_AHEAD = (
     "birt_engine.plan",
     "birt_tui.screens.presets",
     "birt_tui.screens.history",
+    "numpy",
+    "birt_tui.screens.photos",
 )
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from birt_engine.preset.editing import Draft
     from birt_engine.runs.folder import Run
 
-_ERROR_SECONDS = 10
+_LONG_SECONDS = 10
 
 
 def checked_run(preset: Preset) -> Run:
@@ -45,8 +45,12 @@ class Shell(App[None]):
     def tell(self, message: str, title: str = "", severity: SeverityLevel = "information") -> None:
         """A notification in which users' text stays text."""
         lines = "\n".join(map(printable, message.splitlines()))
-        timeout = _ERROR_SECONDS if severity == "error" else None
+        timeout = _LONG_SECONDS if severity == "error" else None
         self.notify(lines, title=printable(title), severity=severity, timeout=timeout, markup=False)
+
+    def announce(self, outcome: str) -> None:
+        """Of slow work, which the user may not be watching."""
+        self.notify(printable(outcome), timeout=_LONG_SECONDS, markup=False)
 
     def refuse(self, error: InputError) -> None:
         self.tell(error.message, error.title, "error")

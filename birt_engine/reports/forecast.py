@@ -29,6 +29,7 @@ _MUON_PRODUCTS = 30  # operations for each weight and each unit of width
 _BACKWARD = 3  # a training pass, in forward passes
 _LAST_BLOCK, _LAST_PRETRAINED_BLOCK = 0.3, 0.02  # of a whole one: only the class token goes on
 _RUNS_READ, _RUNS_USED = 40, 3
+_LEAST_SECONDS = 5  # a shorter run is mostly warming up
 _MOST_DOUBLINGS = 3  # of a row's cost, beyond which a run's pace says little
 
 
@@ -61,7 +62,13 @@ def forecast(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
         ratio = _forward_seconds(run.preset) / _forward_seconds(preset)
         return round(abs(math.log2(ratio))), run.preset.method != preset.method
 
-    ranked = sorted((r for r in earlier if unlikeness(r)[0] <= _MOST_DOUBLINGS), key=unlikeness)
+    def is_telling(run: RunSummary) -> bool:
+        learns_alike = run.preset.traits.takes_gradients == preset.traits.takes_gradients
+        return (
+            learns_alike and run.seconds >= _LEAST_SECONDS and unlikeness(run)[0] <= _MOST_DOUBLINGS
+        )
+
+    ranked = sorted(filter(is_telling, earlier), key=unlikeness)
     alike = [run for run in ranked if unlikeness(run) == unlikeness(ranked[0])][:_RUNS_USED]
     paces = [
         1 / rate / _training_seconds(run.preset, len(run.tasks))

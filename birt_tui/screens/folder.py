@@ -111,6 +111,7 @@ class FolderScreen(WorkingScreen):
         findings = self.findings
         return {
             "start": findings is not None and findings.refusal is None,
+            "choose": self.path is not None,
             "settle": bool(findings and findings.doubts),
             "unsettle": bool(self.answers),
         }

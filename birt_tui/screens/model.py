@@ -154,4 +154,4 @@ class ModelScreen(WorkingScreen):
             (what, hint), near = _EXPORTS[key], Path(f"{slug(self.run.id)}-export")
             title, hint = f"Export the {what.lower()}", f"A folder for {hint}"
             if folder := await ask_destination(self.app, title, hint, near):
-                self.send("Exporting", partial(exports[key], folder), self.app.tell)
+                self.send("Exporting", partial(exports[key], folder), self.app.announce)

@@ -176,5 +176,7 @@ class SweepScreen(WorkingScreen):
         if folder := await ask_destination(self.app, "Export the report", hint, suggestion):
             paths = [entry.run.path for entry in self.members.rows]
             self.send(
-                "Drawing the figures", partial(errands.export_report, paths, folder), self.app.tell
+                "Drawing the figures",
+                partial(errands.export_report, paths, folder),
+                self.app.announce,
             )

@@ -83,7 +83,7 @@ async def test_a_model_is_read_evaluated_tried_and_exported(tmp_path):
         await user.enter_path(elsewhere)
         await user.sees("3 known classes")
         await user.press("ctrl+r", "accuracy 75.00", "57.1%", "bee · taken for cow (3)")
-        await user.press("3", "3 of 7 bee were taken for cow")
+        await user.press("3", "3 of 7 images of bee were taken for cow")
         await user.press("enter", "Most confused: bee and cow, in 3", "cow0.png", "▄")
         await user.press("enter", "Answers · 3 images", "working", "semantic")
         await user.press("i")

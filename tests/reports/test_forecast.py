@@ -13,7 +13,7 @@ def test_it_follows_the_work_and_the_pace_of_like_runs():
     Run.create(tiny_preset())
     assert [run.id for run in paced_runs()] == [summary.id]
     plan = plan_run(tiny_preset({"training.epochs": 1000, "finetune.epochs": 0}))
-    at_100 = summary.model_copy(update={"images_per_second": 100.0})
+    at_100 = summary.model_copy(update={"images_per_second": 100.0, "seconds": 60.0})
     time = forecast(plan, [at_100])
     assert (time.seconds, time.runs) == (pytest.approx(plan.total_images / 100, rel=0.01), 1)
     far_larger = plan_run(tiny_preset({"model.width": 512}))

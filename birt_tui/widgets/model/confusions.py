@@ -23,7 +23,7 @@ class ConfusionList(RowList[Confusion]):
     name_width = 0
 
     def draw_row(self, row: Confusion, width: int) -> Content:
-        count = right(text(f"{len(row.verdicts):,}", "bold"), 4)
+        count = right(text(f"{len(row.verdicts):,} ×", "bold"), 5)
         room = width - count.cell_length - 4
         # The columns line up, unless a name would be cut for that.
         needs = widest([row.truth]), widest([row.predicted])

@@ -20,6 +20,7 @@ from birt_tui.widgets.cells import (
     beside,
     left,
     line,
+    right,
     text,
     widest,
     wrapped,
@@ -68,9 +69,12 @@ class Matrix:
         return _colour(round(100 * self.counts[row, column] / self.totals[row]), row == column)
 
     def draw(self, size: Size) -> list[Content]:
-        classes, digits = len(self.names), len(str(len(self.names)))
-        cell = max(3, digits + 1, len(str(max(self.counts.values()))) + 1)
-        label = min(widest(self.names) + digits + 2, size.width // 3)
+        classes, headings, labels = len(self.names), self.names, self.names
+        if widest(self.names) >= _WIDEST_CELL:  # too long to head a column, so numbers stand in
+            headings = [str(number + 1).rjust(len(str(classes))) for number in range(classes)]
+            labels = [f"{number} {name}" for number, name in zip(headings, self.names, strict=True)]
+        cell = 1 + max(2, widest(headings), len(str(max(self.counts.values()))))
+        label = min(widest(labels) + 1, size.width // 3)
         height, room, side = size.height - 1, size.width - label, 0
         if classes > height or classes * cell > room:
             side = min(classes, 2 * height, size.width // 4) // 2 * 2
@@ -80,11 +84,11 @@ class Matrix:
         self._rows = _window(self._rows.start, row, height, classes)
         self._columns = _window(self._columns.start, column, room // cell, classes)
         numbers = (
-            text(f"{c + 1:>{cell}}", HEADING if c == column else MUTED) for c in self._columns
+            right(text(headings[c], HEADING if c == column else MUTED), cell) for c in self._columns
         )
         lines = [line(" " * label, *numbers)]
         for r in self._rows:
-            name = text(f"{r + 1:>{digits}} {self.names[r]}", HEADING * (r == row))
+            name = text(labels[r], HEADING * (r == row))
             lines.append(
                 line(left(name, label - 1), " ", *(self._cell(r, c, cell) for c in self._columns))
             )
@@ -121,7 +125,8 @@ class Matrix:
 
     def describe(self, size: Size) -> list[Content]:
         row, column = self.cursor
-        count = text(f"{self.counts.get(self.cursor, 0):,} of {self.totals[row]:,} ", "bold")
+        count = text(f"{self.counts.get(self.cursor, 0):,} of {self.totals[row]:,}", "bold")
+        count = line(count, text(" images of ", MUTED))
         answer = " were right" if row == column else " were taken for "
         words = line(
             count, self.names[row], text(answer, MUTED), self.names[column] * (row != column)

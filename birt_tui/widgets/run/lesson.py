@@ -61,6 +61,8 @@ def _cost(cost: LessonCost, width: int) -> Iterator[Content]:
         yield from (BLANK, *_heading("The classes that suffered most", columns, width))
         for name, (before, after) in cost.suffered.items():
             yield from _change(name, before, after, width)
+    elif cost.old_before is not None:
+        yield from (BLANK, text("No earlier class lost accuracy."))
 
 
 def _chain(chain: list[Link], width: int) -> Iterator[Content]:
