@@ -1,27 +1,25 @@
 """All runs: finding one, managing it, and choosing some to compare."""
 
 import time
+from functools import partial
 from typing import ClassVar
 
 from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.content import Content
-from textual.geometry import Size
 from textual.widgets import Input, Static
 
 from birt_engine import InputError
-from birt_engine.runs.caveats import caveats_of
 from birt_engine.runs.folder import Run
 from birt_tui.background import in_background
 from birt_tui.screens import keeping
 from birt_tui.screens.column_choice import ColumnChoice
 from birt_tui.screens.run_actions import RunActionsScreen
-from birt_tui.widgets.cells import ERROR, MUTED, WARNING, Piece, joined, left, plural, text, wrapped
+from birt_tui.widgets.cells import WARNING, joined, plural, text
 from birt_tui.widgets.history.catalogue import Catalogue, Entry
-from birt_tui.widgets.history.columns import TAG, spelled_tags
 from birt_tui.widgets.history.filtering import filter_words
+from birt_tui.widgets.history.footnotes import draw_footnotes
 from birt_tui.widgets.history.table import RunTable, Sweep
 from birt_tui.widgets.sheet import Sheet
 
@@ -121,31 +119,10 @@ class HistoryScreen(RunActionsScreen):
         if (pane := self.query_one("#runs")).border_title != title.markup:
             pane.border_title = title
         self.query_one("#run-heading", Sheet).show(table.draw_heading)
-        self.query_one("#run-notes", Sheet).show(self._draw_notes)
+        self.query_one("#run-notes", Sheet).show_fitted(
+            partial(draw_footnotes, table, self._unreadable)
+        )
         self.offer_actions()
-
-    def _draw_notes(self, size: Size) -> list[Content]:
-        row, about = self.table.current, text("")
-        if isinstance(row, Entry):
-            summary = row.summary
-            facts: list[Piece] = [
-                text(summary.id, MUTED),
-                summary.name,
-                summary.sweep_variant or "",
-            ]
-            about = joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
-        elif row:
-            about = text("A sweep. g shows its table, enter folds it, space marks its runs.", MUTED)
-        caveats = caveats_of(*(entry.run.preset for entry in self.table.entries))
-        lines = [about, joined(text(caveat, WARNING) for caveat in caveats)]
-        if isinstance(row, Entry):
-            note = text(row.fault, ERROR) if row.fault else row.annotations.note
-            lines[1:1] = wrapped(joined([text(spelled_tags(row), TAG), note]), size.width)[:3]
-        if self._unreadable:
-            lines.append(text(f"{len(self._unreadable)} skipped. {self._unreadable[0]}", ERROR))
-        lines = [left(note, size.width) for note in lines if note or note is about]
-        self.query_one("#run-notes", Sheet).fit(len(lines))
-        return lines
 
     @on(Input.Changed)
     def _filter(self, event: Input.Changed) -> None:

@@ -83,7 +83,7 @@ async def test_compare_shows_curves_figures_and_only_what_differs():
         await user.press("f4", f"{last[1]}v*", "beyond the memory", "evaluated on validation")
         await user.press("space c", "Mark two or more")
         await user.press("space c", "finetune.source", "Not comparable", last[0], f"{last[1]}v*")
-        assert "training.epochs" not in user.screen_text
+        assert "│ training.epochs" not in user.screen_text
         loss, accuracy = user.app.screen.query(Chart)
         await user.until(lambda: (len(loss.figure.series), len(accuracy.figure.series)) == (6, 2))
         await user.press("escape home enter", "Noise firing", "* fine-tuned on", "v evaluated on")

@@ -1,0 +1,36 @@
+"""The lines under the history's table: about the row at the cursor, and about its marks."""
+
+from collections.abc import Iterator
+
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine import InputError
+from birt_engine.runs.caveats import caveats_of
+from birt_tui.widgets.cells import BLANK, ERROR, MUTED, WARNING, Piece, joined, left, text, wrapped
+from birt_tui.widgets.history.catalogue import Entry
+from birt_tui.widgets.history.columns import TAG, spelled_tags
+from birt_tui.widgets.history.table import RunTable
+
+_NOTE_LINES = 3
+_OF_A_SWEEP = "A sweep. g shows its table, enter folds it, space marks its runs."
+
+
+def _about(entry: Entry, width: int) -> Iterator[Content]:
+    summary = entry.summary
+    facts: list[Piece] = [text(summary.id, MUTED), summary.name, summary.sweep_variant or ""]
+    yield joined([*facts, text(summary.cause or summary.preset.data.dataset, MUTED)])
+    note = text(entry.fault, ERROR) if entry.fault else entry.annotations.note
+    yield from wrapped(joined([text(spelled_tags(entry), TAG), note]), width)[:_NOTE_LINES]
+
+
+def draw_footnotes(table: RunTable, unreadable: list[InputError], size: Size) -> list[Content]:
+    if isinstance(row := table.current, Entry):
+        first, *others = _about(row, size.width)
+    else:
+        first, others = text(_OF_A_SWEEP, MUTED) if row else BLANK, []
+    caveats = caveats_of(*(entry.run.preset for entry in table.entries))
+    others.append(joined(text(caveat, WARNING) for caveat in caveats))
+    if unreadable:
+        others.append(text(f"{len(unreadable)} skipped. {unreadable[0]}", ERROR))
+    return [left(note, size.width) for note in [first, *filter(None, others)]]
