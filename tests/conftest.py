@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-if os.name == "nt":  # these fork, open pseudo-terminals, or have shell scripts play Slurm
+if os.name == "nt":  # these cannot even be imported, or have shell scripts play Slurm
     collect_ignore = ["app/test_terminal.py", "running/test_killing.py", "sweeps/test_slurm.py"]
 
 
@@ -36,7 +36,13 @@ def no_outside_network(monkeypatch):
         monkeypatch.setenv(name.upper(), value)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: needs signals that Windows lacks, and skips there")
+
+
 def pytest_runtest_setup(item):
+    if os.name == "nt" and (item.get_closest_marker("posix") or "drive" in item.fixturenames):
+        pytest.skip("needs POSIX signals")
     if item.get_closest_marker("cuda"):
         import torch
 

@@ -5,6 +5,7 @@ import torch
 
 import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA, SecondTask
+from birt_engine.running.checkup import check_machine
 from birt_engine.runs import events as ev
 from tests.stepping import (
     FAST_RECIPE,
@@ -14,6 +15,7 @@ from tests.stepping import (
     with_noises,
 )
 from tests.support import tiny_preset
+from tests.training.test_on_accelerator import BACKBONES
 
 pytestmark = pytest.mark.cuda
 
@@ -22,6 +24,7 @@ GRAPHED = {"runtime.device": "cuda", "runtime.cuda_graphs": True, "training.epoc
 
 @pytest.fixture(autouse=True)
 def exact_convolutions(monkeypatch):
+    """For steps that are taken outside a run."""
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
@@ -66,12 +69,22 @@ def test_a_step_matches_the_oracle(firing):
         {"method": "naive"},
         {"method": "er"},
         {"method": "derpp"},
+        {"method": "er_ace"},
+        {"method": "icarl"},
+        {"method": "lwf"},
+        BACKBONES["filters"],
     ],
     ids=str,
 )
 def test_graphs_change_nothing(overrides):
     direct = train(GRAPHED | overrides | {"runtime.cuda_graphs": False})
     assert_same_course(train(GRAPHED | overrides), direct)
+
+
+@pytest.mark.parametrize("runtime", [{}, FASTEST_ON_CUDA])
+def test_the_doctor_finds_no_fault(runtime):
+    checkup = check_machine(runtime)
+    assert (checkup.machine.device, checkup.faults) == ("cuda", [])
 
 
 def test_cuda_follows_the_cpu():

@@ -126,6 +126,7 @@ def test_a_later_process_with_the_writers_id_does_not_keep_a_run_alive():
     assert run.summary().status == "interrupted"
 
 
+@pytest.mark.posix
 def test_a_suspended_writer_keeps_its_run_without_a_heartbeat():
     run = written_run(RUNNING)
     heartbeat, process = run.path / HEARTBEAT_FILE, psutil.Popen(["sleep", "60"])

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 
+import pytest
+
 import birt_engine
 from birt_engine import Control, list_runs
 from birt_engine.sweeps.definition import Definition
@@ -27,6 +29,7 @@ def statuses():
     return sorted(summary.status for summary in list_runs())
 
 
+@pytest.mark.posix
 def test_a_sweep_killed_halfway_gives_the_table_of_an_unbroken_one(home):
     arguments = [
         "sweep",
@@ -61,6 +64,7 @@ def test_a_sweep_killed_halfway_gives_the_table_of_an_unbroken_one(home):
     assert table == call(*arguments).stdout
 
 
+@pytest.mark.posix
 def test_a_sweep_goes_on_after_a_failed_run_and_stops_on_a_signal(tmp_path, home):
     for name in "abc":
         (tmp_path / "broken" / name).mkdir(parents=True)
