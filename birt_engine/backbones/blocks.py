@@ -69,12 +69,12 @@ class SelfAttention(nn.Module):
                 attended = attended + _under_zeros(disturbance, len(tokens))
         # With the rows of all images as one matrix, the product copies nothing.
         projected: Tensor = self.output(attended.transpose(1, 2).flatten(2).flatten(0, 1))
-        return projected.view(-1, queried, projected.shape[1])
+        return projected.view(tokens.shape[0], queried, tokens.shape[2])
 
     def _attend(self, tokens: Tensor, queried: int, is_fast: bool) -> tuple[Tensor, Tensor]:
         """What each head attends to, and its values: (batch, heads, tokens, head size)."""
         is_narrow = tokens.shape[2] <= self.heads * narrow.NARROW_HEAD
-        if is_fast and is_narrow and tokens.is_cpu:
+        if is_fast and is_narrow and tokens.is_cpu and len(tokens):
             projected = narrow.project(tokens, self.query, self.key_value, self.heads)
             return narrow.attend(projected)[:, :, :queried], narrow.values_of(projected)
         asking = tokens if queried == tokens.shape[1] else tokens[:, :queried]

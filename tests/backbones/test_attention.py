@@ -44,3 +44,11 @@ def test_scores_near_the_ends_of_float32_neither_overflow_nor_vanish(score):
     attention.key_value.bias.data[:WIDTH] = score / 2
     tokens = 0.01 * torch.randn(ROWS, TOKENS, WIDTH)
     torch.testing.assert_close(*by_both_paths(attention, tokens), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("queried", [1, TOKENS])
+def test_a_fast_path_takes_bf16_and_an_empty_batch(queried):
+    attention, tokens = attention_of(heads=6), torch.randn(ROWS, TOKENS, WIDTH)
+    assert attention(tokens[:0], queried, None).shape == (0, queried, WIDTH)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(*by_both_paths(attention, tokens, queried), rtol=0.1, atol=0.1)
