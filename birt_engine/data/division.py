@@ -79,7 +79,7 @@ def open_images(
     if skipped:
         count, examples = counted(len(skipped), "image"), survey.some_files(skipped)
         cause = " ".join(decoded.unreadable[skipped[0]].split()).rstrip(".")
-        remedy = "" if data.skip_unreadable else " birt-tui[heic] fails on them: convert to JPEG."
+        remedy = "" if data.skip_unreadable else " pillow-heif fails on them: convert to JPEG."
         survey.warnings.append(
             f"Left out {count} that cannot be read: {examples} ({cause}).{remedy}"
         )

@@ -45,7 +45,8 @@ def keep(run: Run, trainer: Trainer, groundwork: Groundwork) -> WeightsSaved:
     assessment = Assessment(
         class_names=names,
         verdicts=verdicts_on(images, names, answers, names, threshold),
-        source=f"the {preset.evaluated_on} images of run {run.id}",
+        source=f"the {preset.evaluated_on} images of run {run.id}"
+        + ", with those kept of earlier classes" * bool(run.record.inherited),
         warnings=groundwork.stream.warnings,
     )
     replace_text(run.evaluation_path, assessment.model_dump_json())

@@ -185,7 +185,7 @@ def test_heic_without_its_extra_is_warned_of(root):
     readable = {e: f for e, f in formats.picture_formats().items() if e not in formats.HEIC_ENDINGS}
     assert warned(load(root), "IMG_1.HEIC")
     with mock.patch.object(formats, "picture_formats", return_value=readable):
-        assert warned(load(root), "IMG_1.HEIC", "birt-tui[heic]")
+        assert warned(load(root), "IMG_1.HEIC", "the extra heic")
 
 
 def test_a_key_skips_unreadable_images(root):

@@ -11,7 +11,7 @@ from birt_engine.data.survey.split_names import NONE
 from birt_engine.data.survey.table import Split, Survey, counted, some
 from birt_engine.settings.data import Data
 
-HEIC_REMEDY = "To read HEIC, install the extra: pip install 'birt-tui[heic]'."
+HEIC_REMEDY = "To read HEIC, install the extra heic, or pip install pillow-heif."
 
 
 def check_groups(
