@@ -21,6 +21,7 @@ from birt_engine.methods.registry import method_named
 from birt_engine.preset.known_data import KNOWN_DATA
 from birt_engine.preset.schema import Preset
 from birt_engine.preset.tasks import equal_shares, task_ranges, task_sizes
+from birt_engine.system.cores import usable_threads
 from birt_engine.text import format_bytes, format_duration
 
 FLOAT_BYTES = 4
@@ -194,7 +195,7 @@ class Plan:
         if (sizes := PretrainedSizes.of(self.preset)) is None:
             return None
         images = sum(self.train_counts) + sum(self.evaluation_counts)
-        cores = self.preset.runtime.threads or psutil.cpu_count(logical=False) or 1
+        cores = self.preset.runtime.threads or usable_threads(psutil.cpu_count(logical=False) or 1)
         seconds = images * sizes.encoding_flops / (cores * CORE_FLOPS)
         disk = images * (2 * sizes.tokens * sizes.shape.width + self.image_bytes)
         return Encoding(images, disk, seconds, sizes.is_known)

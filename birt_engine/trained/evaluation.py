@@ -25,11 +25,12 @@ from birt_engine.randomness import generator_for
 from birt_engine.runs.assessment import Assessment, Verdict
 from birt_engine.runs.folder import Run
 from birt_engine.trained.corruptions import CORRUPTIONS, Corruption
-from birt_engine.trained.model import TrainedModel, load_trained_model
+from birt_engine.trained.model import TrainedModel, load_trained_model, on_usable_cores
 
 PRETRAINED_SAMPLE = 500  # each corruption takes every image through g again
 
 
+@on_usable_cores()
 def assess(
     run: Run,
     path: str | Path | None,

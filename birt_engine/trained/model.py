@@ -1,6 +1,7 @@
 """A finished run's model, from the run's folder alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from birt_engine.backbones.building import build_backbone
 from birt_engine.data.pictures import read_picture
 from birt_engine.errors import InputError
 from birt_engine.runs.folder import Run
+from birt_engine.system.cores import usable_threads
 from birt_engine.tensor_files import read_tensors
 
 
@@ -37,6 +39,17 @@ class TrainedModel(nn.Module):
         data = self.network.preset.data
         pictures = [read_picture(path, self.image_size, self.channels, data) for path in paths]
         return self.network.normalise(torch.from_numpy(np.stack(pictures)))
+
+
+@contextmanager
+def on_usable_cores() -> Iterator[None]:
+    """torch would take a thread for each of the machine's cores, in a container too."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(usable_threads(threads))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def load_trained_model(run: Run) -> TrainedModel:

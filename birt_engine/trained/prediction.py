@@ -14,7 +14,7 @@ from birt_engine.encoding import batch_rows
 from birt_engine.errors import InputError
 from birt_engine.judging import answer
 from birt_engine.text import printable
-from birt_engine.trained.model import TrainedModel
+from birt_engine.trained.model import TrainedModel, on_usable_cores
 
 OnUnreadable = Callable[[str, str], object]  # with the file, and why
 
@@ -30,6 +30,7 @@ class Prediction(_Pair):
     unknown: bool | None = None  # whether it is like no class; None if the run has no threshold
 
 
+@on_usable_cores()
 def predict_files(
     model: TrainedModel,
     paths: Sequence[str | Path],
