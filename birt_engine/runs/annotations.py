@@ -1,6 +1,8 @@
 """The user's tags and note on a run. They have a file of their own, and decide nothing."""
 
+import os
 import re
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,11 +24,10 @@ def parse_tags(text: str) -> list[str]:
 
 
 def read_annotations(run: Run) -> Annotations:
-    path = run.path / ANNOTATIONS_FILE
+    if not os.path.lexists(path := os.path.join(run.path, ANNOTATIONS_FILE)):
+        return Annotations()  # most runs have none, and the history asks for thousands
     try:
-        return Annotations.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return Annotations()
+        return Annotations.model_validate_json(Path(path).read_bytes())
     except (OSError, ValidationError) as error:
         reason = error.strerror if isinstance(error, OSError) else error.errors()[0]["msg"]
         raise InputError(f"Cannot read {path}", f"{reason}. Mend or remove it.") from error
