@@ -7,8 +7,8 @@ from contextlib import suppress
 from birt_engine.system.control_groups import own_groups
 
 # GNU's OpenMP would spin 300,000 times for a thread that may not even have a core, and Intel's and
-# LLVM's for 200 ms. A short spin still bridges the gap between two operations.
-_BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
+# LLVM's for 200 ms. Beside other work, even 1,000 spins cost more than they save.
+_NO_SPINNING = {"GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"}
 _QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])  # versions 2 and 1
 
 
@@ -47,5 +47,5 @@ def usable_threads(wanted: int) -> int:
 
 def wait_without_spinning() -> None:
     """OpenMP reads this as torch is imported, and never again. A user's own choice stands."""
-    if not os.environ.keys() & {"OMP_WAIT_POLICY", *_BRIEF_SPINNING}:
-        os.environ.update(_BRIEF_SPINNING)
+    if not os.environ.keys() & {"OMP_WAIT_POLICY", *_NO_SPINNING}:
+        os.environ.update(_NO_SPINNING)
