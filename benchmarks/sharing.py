@@ -11,13 +11,15 @@ from unittest import mock
 import typer
 
 from benchmarks.workloads import WARM_UP_STEPS, SecondTask, preset_for
+from birt_engine.system.cores import BRIEF_SPINNING, SLEEPING
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
 PRESETS = ("digits", "cifar10-fast", "cifar10")
 # What each adds to birt-tui's own environment.
 CASES = {
-    "birt-tui": {},
+    "sleeping": SLEEPING,
+    "brief spinning": BRIEF_SPINNING,
     "torch's spinning": {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200"},
     "one thread each": {"OMP_NUM_THREADS": "1"},
 }

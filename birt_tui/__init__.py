@@ -2,8 +2,8 @@
 
 import time
 
-from birt_engine.system.cores import wait_without_spinning
+from birt_engine.system.cores import choose_waiting
 
 # Before any slow import, so that --max-time counts the start-up too.
 LAUNCHED = time.monotonic()
-wait_without_spinning()  # before anything imports torch
+choose_waiting()  # before anything imports torch

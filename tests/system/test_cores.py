@@ -8,6 +8,7 @@ import torch
 
 import birt_engine
 from birt_engine.system import control_groups, cores
+from birt_engine.system.cores import choose_waiting
 from birt_engine.training.hardware import restoring_torch_settings
 from tests.support import tiny_preset
 
@@ -85,3 +86,12 @@ def test_the_commands_limit_spinning_before_torch_is_imported(own, is_set):
     environment = {k: v for k, v in os.environ.items() if "OMP_" not in k and "KMP_" not in k}
     said = subprocess.check_output([sys.executable, "-c", script], env=environment | own, text=True)
     assert said.split() == [str(is_set), "False"]
+
+
+@pytest.mark.parametrize(("runnable", "spins"), [(1, "10000"), (2, "0"), (12, "0")])
+def test_threads_spin_only_on_a_machine_that_is_idle(tmp_path, monkeypatch, runnable, spins):
+    (tmp_path / "loadavg").write_text(f"0.50 0.40 0.30 {runnable}/120 999\n")
+    monkeypatch.setattr("birt_engine.system.cores._LOAD_FILE", tmp_path / "loadavg")
+    monkeypatch.setattr("os.environ", environment := {})
+    choose_waiting()
+    assert environment["GOMP_SPINCOUNT"] == spins
