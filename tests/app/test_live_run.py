@@ -79,7 +79,7 @@ async def test_a_failure_shows_its_cause_and_the_run_resumes(monkeypatch):
 
 
 async def test_a_refused_run_shows_why_and_the_queue_goes_on(tmp_path):
-    missing = tiny_preset({"data.dataset": "folder", "data.path": str(tmp_path / "gone")})
+    missing = tiny_preset({"data.dataset": "folder", "data.path": "/no/such/gone"})
     async with using(start=missing) as user:
         await user.sees("failed", "Press r to resume")
         assert "gone" in user.app.screen.view.cause

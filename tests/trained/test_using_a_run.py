@@ -60,7 +60,8 @@ def test_predict_flags_the_unknown_and_loses_nothing_to_a_bad_file(tmp_path):
         birt_engine.predict(run, folder)
 
 
-def test_evaluating_on_another_folder(tmp_path):
+def test_evaluating_on_another_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")  # so that no path is folded
     run, folder = (
         photo_run(tmp_path),
         draw_photos(tmp_path / "new", ["bee", "cow", "eel"], 3, seed=5),
