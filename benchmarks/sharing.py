@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from statistics import median
 from typing import Annotated, Any
 from unittest import mock
@@ -11,27 +13,29 @@ from unittest import mock
 import typer
 
 from benchmarks.workloads import WARM_UP_STEPS, SecondTask, preset_for
-from birt_engine.system.cores import BRIEF_SPINNING, SLEEPING
+from birt_engine.system.spinning import BRIEF_SPINNING, giving_way
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
 PRESETS = ("digits", "cifar10-fast", "cifar10")
+GIVING_WAY = "giving way"  # what birt-tui does
 # What each adds to birt-tui's own environment.
 CASES = {
-    "sleeping": SLEEPING,
+    GIVING_WAY: BRIEF_SPINNING,
     "brief spinning": BRIEF_SPINNING,
+    "sleeping": {"GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"},
     "torch's spinning": {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200"},
     "one thread each": {"OMP_NUM_THREADS": "1"},
 }
 
 
-def step_times(barrier: Any, seconds: float) -> list[float]:
+def step_times(barrier: Any, seconds: float, gives_way: bool) -> list[float]:
     """Of each preset, in milliseconds. The barrier keeps the processes on the same one."""
     times = []
     for name in PRESETS:
         settings = {"runtime.device": "cpu", "data.train_per_class": 128, "memory.size": 100}
         fit = SecondTask(preset_for(name, settings)).fit()
-        with fit.running():
+        with fit.running(), giving_way() if gives_way else nullcontext():
             for _ in range(WARM_UP_STEPS):
                 fit.step()
             barrier.wait()
@@ -42,15 +46,16 @@ def step_times(barrier: Any, seconds: float) -> list[float]:
     return times
 
 
-def at_once(count: int, variables: dict[str, str], seconds: float) -> list[float]:
+def at_once(count: int, case: str, seconds: float) -> list[float]:
     """The slowest process's times."""
     spawning = multiprocessing.get_context("spawn")
     with (
-        mock.patch.dict(os.environ, variables),
+        mock.patch.dict(os.environ, CASES[case]),
         spawning.Manager() as manager,
         ProcessPoolExecutor(count, spawning) as pool,
     ):
-        each = pool.map(step_times, [manager.Barrier(count)] * count, [seconds] * count)
+        timed = partial(step_times, seconds=seconds, gives_way=case == GIVING_WAY)
+        each = pool.map(timed, [manager.Barrier(count)] * count)
         return [max(times) for times in zip(*each, strict=True)]
 
 
@@ -59,7 +64,7 @@ def main(
     seconds: Annotated[float, typer.Option(help="Of steps, for each figure.")] = 3,
 ) -> None:
     cases = [(count, label) for count in (1, 2) for label in CASES]
-    rounds = [[at_once(n, CASES[label], seconds) for n, label in cases] for _ in range(repeats)]
+    rounds = [[at_once(n, label, seconds) for n, label in cases] for _ in range(repeats)]
     rows = [
         [count, label, *(f"{median(times):.1f}" for times in zip(*measured, strict=True))]
         for (count, label), *measured in zip(cases, *rounds, strict=True)

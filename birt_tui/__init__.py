@@ -2,8 +2,8 @@
 
 import time
 
-from birt_engine.system.cores import choose_waiting
+from birt_engine.system.spinning import limit_spinning
 
 # Before any slow import, so that --max-time counts the start-up too.
 LAUNCHED = time.monotonic()
-choose_waiting()  # before anything imports torch
+limit_spinning()  # before anything imports torch

@@ -16,8 +16,8 @@ from birt_engine.runs.folder import INHERITED_FOLDER, Run
 from birt_engine.runs.liveness import claim
 from birt_engine.runs.recorder import EventSink, Recorder
 from birt_engine.runs.summary import RunSummary
-from birt_engine.system.cores import choose_waiting
 from birt_engine.system.shortage import describe_shortage
+from birt_engine.system.spinning import limit_spinning
 
 
 def execute(
@@ -38,7 +38,7 @@ def execute(
 def _train(recorder: Recorder, control: Control, device: str | None) -> None:
     log_length, was_started = recorder.log.length, bool(recorder.history.starts)
     try:
-        choose_waiting()
+        limit_spinning()
         recorder.emit(ev.Loading(activity="Loading torch"))
         from birt_engine.running.session import Session
 

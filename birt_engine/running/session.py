@@ -28,6 +28,7 @@ from birt_engine.running.keepsakes import keep
 from birt_engine.runs import events as ev
 from birt_engine.runs.recorder import Recorder
 from birt_engine.system.shortage import exhausted_memory
+from birt_engine.system.spinning import giving_way
 from birt_engine.training.hardware import Hardware, fallback_warning, restoring_torch_settings
 from birt_engine.training.step_log import DivergedError
 from birt_engine.training.trainer import Trainer
@@ -56,24 +57,30 @@ class Session:
         """`log_length` is the event log's, as the last process left it."""
         try:
             with self._logging_warnings(), restoring_torch_settings():
-                trainer = self._prepare(device, log_length)
-                trainer.run()
-                self.emit(keep(self.run, trainer, self._groundwork))
+                hardware = self._configure(device)
+                with giving_way():
+                    trainer = self._prepare(hardware, device, log_length)
+                    trainer.run()
+                    self.emit(keep(self.run, trainer, self._groundwork))
         except _StopRequestedError:
             return "stopped", self.control.stop_cause
         except DivergedError as error:
             return "diverged", str(error)
         return "finished", None
 
-    def _prepare(self, device: str | None, log_length: int) -> Trainer:
-        preset, starts = self.run.preset, self.recorder.history.starts
+    def _configure(self, device: str | None) -> Hardware:
+        runtime, starts = self.run.preset.runtime, self.recorder.history.starts
+        hardware = Hardware.choose(runtime, device)
+        # The thread count changes the last bits of a sum, so a run keeps its own.
+        hardware.configure(starts[0].threads if starts else runtime.threads)
+        return hardware
+
+    def _prepare(self, hardware: Hardware, device: str | None, log_length: int) -> Trainer:
+        preset = self.run.preset
         method_named(preset.method)  # its plug-in may be gone
         self._report_loading("Loading the data", 0, 0)
         log = self.run.events_path.read_bytes()[:log_length]
         path, checkpoint = load_checkpoint(self.run.checkpoints_path, log) or (None, None)
-        hardware = Hardware.choose(preset.runtime, device)
-        # The thread count changes the last bits of a sum, so a run keeps its own.
-        hardware.configure(starts[0].threads if starts else preset.runtime.threads)
         checks = Checks(
             partial(self._check_plan, hardware), partial(self._check_stream, hardware, checkpoint)
         )
@@ -154,7 +161,7 @@ class Session:
         if self.run.preset.keeps_thumbnails:
             pixels = self._groundwork.stream.train.pixels[torch.tensor(rows)]
             with replacing(self.run.thumbnails_path(label)) as file:
-                thumbnail_strip(pixels.numpy()).save(file, "PNG")
+                thumbnail_strip(pixels.numpy()).save(file, "PNG", compress_level=1)
 
     def _save(self) -> None:
         if self._trainer is None:

@@ -14,6 +14,7 @@ from birt_engine.data.pictures import read_picture
 from birt_engine.errors import InputError
 from birt_engine.runs.folder import Run
 from birt_engine.system.cores import usable_threads
+from birt_engine.system.spinning import giving_way
 from birt_engine.tensor_files import read_tensors
 
 
@@ -47,7 +48,8 @@ def on_usable_cores() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(usable_threads(threads))
     try:
-        yield
+        with giving_way():
+            yield
     finally:
         torch.set_num_threads(threads)
 

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import psutil
 import pytest
@@ -8,7 +6,6 @@ import torch
 
 import birt_engine
 from birt_engine.system import control_groups, cores
-from birt_engine.system.cores import choose_waiting
 from birt_engine.training.hardware import restoring_torch_settings
 from tests.support import tiny_preset
 
@@ -76,22 +73,3 @@ def test_a_run_takes_the_usable_threads_and_gives_torch_its_own_back(machine, as
         preset = tiny_preset({"runtime.threads": asked, "method": "naive", "data.tasks": 1})
         run = birt_engine.open_run(birt_engine.train(preset).id)
         assert (run.history().starts[0].threads, torch.get_num_threads()) == (used, 3)
-
-
-@pytest.mark.parametrize(("own", "is_set"), [({}, True), ({"OMP_WAIT_POLICY": "active"}, False)])
-def test_the_commands_limit_spinning_before_torch_is_imported(own, is_set):
-    script = (
-        "import birt_tui, os, sys; print('GOMP_SPINCOUNT' in os.environ, 'torch' in sys.modules)"
-    )
-    environment = {k: v for k, v in os.environ.items() if "OMP_" not in k and "KMP_" not in k}
-    said = subprocess.check_output([sys.executable, "-c", script], env=environment | own, text=True)
-    assert said.split() == [str(is_set), "False"]
-
-
-@pytest.mark.parametrize(("runnable", "spins"), [(1, "10000"), (2, "0"), (12, "0")])
-def test_threads_spin_only_on_a_machine_that_is_idle(tmp_path, monkeypatch, runnable, spins):
-    (tmp_path / "loadavg").write_text(f"0.50 0.40 0.30 {runnable}/120 999\n")
-    monkeypatch.setattr("birt_engine.system.cores._LOAD_FILE", tmp_path / "loadavg")
-    monkeypatch.setattr("os.environ", environment := {})
-    choose_waiting()
-    assert environment["GOMP_SPINCOUNT"] == spins
