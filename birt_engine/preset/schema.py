@@ -61,7 +61,7 @@ class Preset(CommonSettings):
         given, own = self.model_extra or {}, [self.method] * (self.method not in built_in_methods())
         kept = _holder_of_tables(*own).model_fields
         others = [name for name in given if name not in kept and name in plug_ins().methods]
-        tables = dict(_holder_of_tables(*own, *others).model_validate(given))
+        tables = vars(_holder_of_tables(*own, *others).model_validate(given))
         object.__setattr__(self, "__pydantic_extra__", {name: tables[name] for name in kept})
 
     def _fill_stored_tables(self) -> None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from birt_engine.errors import InputError
 from birt_engine.files import patiently, remove, replace_text
@@ -20,17 +20,13 @@ from birt_engine.runs.history import RunHistory
 from birt_engine.runs.lineage import Inheritance
 from birt_engine.runs.liveness import claim, live_writer, refuse_if_live
 from birt_engine.runs.log import LogReader
-from birt_engine.runs.summary import FORMAT_VERSION, Results, RunRecord, RunSummary, collect_results
+from birt_engine.runs.record_file import RECORD_FILE, read_record, write_record
+from birt_engine.runs.summary import Results, RunRecord, RunSummary, collect_results
 
-RECORD_FILE = "run.json"
 PRESET_FILE = "preset.toml"
 INHERITED_FOLDER = "inherited"
 LIVE_STATUSES = ("running", "paused")
 _ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
-
-
-class _Versioned(BaseModel):
-    format_version: int
 
 
 class Run:
@@ -38,7 +34,7 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.record = _read_record(path)
+        self.record = read_record(path)
 
     @classmethod
     def create(
@@ -75,7 +71,7 @@ class Run:
             for file in inherited_files:
                 (unfinished / INHERITED_FOLDER).mkdir(exist_ok=True)
                 shutil.copyfile(file, unfinished / INHERITED_FOLDER / file.name)
-            replace_text(unfinished / RECORD_FILE, record.model_dump_json(indent=2))
+            write_record(unfinished, record)
             patiently(lambda: unfinished.rename(path))
         except OSError as error:
             shutil.rmtree(unfinished, ignore_errors=True)
@@ -165,7 +161,7 @@ class Run:
         return self.summarise(results)
 
     def summarise(self, results: Results) -> RunSummary:
-        return RunSummary(**dict(self.record), **dict(results))
+        return RunSummary(**vars(self.record), **vars(results))
 
     def true_status(self, recorded: Status, was_live: bool) -> Status:
         """Asking before and after the read keeps a run that just ended from looking killed."""
@@ -191,8 +187,8 @@ class Run:
             replace_text(self.path / PRESET_FILE, to_toml(preset))
 
     def _update_record(self, **changes: object) -> None:
-        record = _read_record(self.path).model_copy(update=changes)
-        replace_text(self.path / RECORD_FILE, record.model_dump_json(indent=2))
+        record = read_record(self.path).model_copy(update=changes)
+        write_record(self.path, record)
         self.record = record
 
     def delete(self) -> None:
@@ -223,28 +219,3 @@ class RunFollower:
         self._recorded_status = self.history.status
         self.history.status = self.run.true_status(self._recorded_status, was_live)
         return bool(events) or rewound or self.history.status != shown_status
-
-
-def _read_record(folder: Path) -> RunRecord:
-    try:
-        text = (folder / RECORD_FILE).read_bytes()
-        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
-            message = f"It has format {version}, and this birt-tui reads up to {FORMAT_VERSION}"
-            raise _too_new(folder, message)
-        return RunRecord.model_validate_json(text)
-    except OSError as error:
-        raise _damaged(folder, f"{RECORD_FILE}: {error.strerror}") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = " ".join([RECORD_FILE, *map(str, first["loc"])])
-        if first["type"] == "extra_forbidden":
-            raise _too_new(folder, f"This birt-tui does not know {place}") from error
-        raise _damaged(folder, f"{place}: {first['msg']}") from error
-
-
-def _too_new(folder: Path, reason: str) -> InputError:
-    return InputError(f"Run {folder.name} is too new", f"{reason}: upgrade birt-tui.")
-
-
-def _damaged(folder: Path, reason: str) -> InputError:
-    return InputError(f"Damaged run {folder}", f"{reason}. Restore the file, or remove the folder.")

@@ -49,10 +49,10 @@ class Writer(BaseModel):
 
 
 def live_writer(folder: Path) -> Writer | None:
-    heartbeat = folder / HEARTBEAT_FILE
+    heartbeat = os.path.join(folder, HEARTBEAT_FILE)  # pathlib would slow a listing down
     try:
-        age = abs(time.time() - heartbeat.stat().st_mtime)
-        writer = Writer.model_validate_json(heartbeat.read_bytes())
+        age = abs(time.time() - os.path.getmtime(heartbeat))
+        writer = Writer.model_validate_json(Path(heartbeat).read_bytes())
     except (OSError, ValidationError):
         return None
     return writer if writer.is_alive(is_beating=age <= STALE_SECONDS) else None

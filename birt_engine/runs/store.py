@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from birt_engine.errors import InputError
 from birt_engine.paths import runs_folder
-from birt_engine.runs.folder import RECORD_FILE, Run
+from birt_engine.runs.folder import Run
+from birt_engine.runs.record_file import RECORD_FILE
 from birt_engine.runs.summary import RunRecord, RunSummary
 
 

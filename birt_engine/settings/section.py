@@ -1,6 +1,7 @@
 """A table of a preset, and the kinds of value that many keys share."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -12,8 +13,11 @@ DECIDES_NOTHING: dict[str, Any] = {"decides": False}
 
 def plain_spelling(choice: object) -> object:
     """`CIFAR-10` is `cifar10`, and `DER++` is `derpp`."""
-    if not isinstance(choice, str):
-        return choice
+    return _plain(choice) if isinstance(choice, str) else choice
+
+
+@lru_cache  # listing runs reads the same few words thousands of times
+def _plain(choice: str) -> str:
     return re.sub(r"[\s_-]", "", choice).lower().replace("+", "p")
 
 
