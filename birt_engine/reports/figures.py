@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 from birt_engine.reports.lettering import figure_style, lettered
 from birt_engine.reports.measures import Estimate, metrics_of
 from birt_engine.reports.rows import Report, Row
-from birt_engine.runs.summary import headline_variant
+from birt_engine.runs.summary import RunSummary, headline_variant
 from birt_engine.text import format_bytes
 
 ROWS_IN_A_FIGURE = 9
 _POINTS_IN_A_TASK = 60
 _NUMBERED_TASKS = 10  # more leave no room for a number in each cell
-_TITLE_WIDTH = 36
+_TITLE_WIDTH, _DOMAIN_WIDTH = 36, 14
 _MARKERS = "osD^vP<X>"  # tell the lines apart in grey too
 
 
@@ -138,6 +138,7 @@ def matrix_figure(rows: Sequence[Row]) -> Figure:
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if tasks <= _NUMBERED_TASKS:
             _number_cells(axes, matrix)
+            _name_domains(axes, row.summaries)
     figure.colorbar(mesh, ax=panels, label="Accuracy (%)", shrink=0.7)
     return figure
 
@@ -150,6 +151,16 @@ def _number_cells(axes: Axes, matrix: np.ndarray) -> None:
             axes.text(
                 task + 1, after + 1, f"{value:.0f}", ha="center", va="center", c=colour, size=size
             )
+
+
+def _name_domains(axes: Axes, summaries: Sequence[RunSummary]) -> None:
+    """Unless the seeds took them in different orders."""
+    domains = summaries[0].domains
+    if domains and all(summary.domains == domains for summary in summaries):
+        places = range(1, len(domains) + 1)
+        names = [lettered(domain, _DOMAIN_WIDTH, max_lines=2) for domain in domains]
+        axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_yticks(places, names)
 
 
 def _panel_for_each(rows: Sequence[Row], height: float) -> tuple[Figure, list[Axes]]:

@@ -16,6 +16,7 @@ def recorded_run(
     fingerprint="a" * 64,
     tasks=(("a", "b"), ("c", "d")),
     state_bytes=2500,
+    domains=(),
 ):
     """Two tasks. It ends at `accuracy` after fine-tuning, and 10 lower before."""
     preset = tiny_preset(overrides)
@@ -24,6 +25,7 @@ def recorded_run(
     recorder.emit(
         ev.Prepared(
             tasks=tasks,
+            task_names=list(domains),
             train_counts=[10] * 4,
             evaluation_counts=[50] * 4,
             evaluated_on=preset.evaluated_on,

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from birt_engine.reports.differences import differing_settings
-from birt_engine.reports.figures import accuracy_figure, bytes_figure
+from birt_engine.reports.figures import accuracy_figure, bytes_figure, matrix_figure
 from birt_engine.reports.grouping import report_by_settings
 from birt_engine.reports.selection import select
 from tests.reports.recorded import recorded_run
@@ -65,6 +65,17 @@ def test_accuracy_stands_against_all_that_is_kept_and_not_the_buffer_alone():
     points = [tuple(bar.lines[0].get_xydata()[0]) for bar in axes.containers]
     assert points == [(2500, 50), (45_000_000, 60), (0, 10)]
     assert all(axes.get_xlim()[0] < kept < axes.get_xlim()[1] for kept, _ in points)
+
+
+def test_the_matrix_names_domains_where_the_seeds_agree():
+    def ticks():
+        axes = matrix_figure(report_by_settings(select(["study"])).rows).axes[0]
+        return [label.get_text() for label in axes.get_xticklabels()]
+
+    recorded_run(domains=("photo", "sketch"))
+    assert ticks() == ["photo", "sketch"]
+    recorded_run(overrides={"seed": 1}, domains=("sketch", "photo"))
+    assert "photo" not in ticks()
 
 
 def test_unfinished_runs_and_repeated_seeds_are_left_out_aloud():
