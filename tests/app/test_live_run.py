@@ -9,6 +9,7 @@ from birt_engine.training.fit import Fit
 from birt_tui.training_queue import Job, TrainingQueue
 from birt_tui.widgets.chart import Chart
 from tests.app.driving import ENDLESS, save_preset, statuses, trained_run, using
+from tests.photos import photo_preset
 from tests.support import tiny_preset
 
 
@@ -79,13 +80,29 @@ async def test_a_failure_shows_its_cause_and_the_run_resumes(monkeypatch):
 
 
 async def test_a_refused_run_shows_why_and_the_queue_goes_on(tmp_path):
-    missing = tiny_preset({"data.dataset": "folder", "data.path": "/no/such/gone"})
+    missing = tiny_preset({"data.dataset": "folder", "data.path": "/no/such" * 40 + "/gone"})
     async with using(start=missing) as user:
-        await user.sees("failed", "Press r to resume")
+        await user.sees("failed", "has the rest. Press r to resume")
         assert "gone" in user.app.screen.view.cause
         user.app.submit(Job(Run.create(tiny_preset({"method": "naive"}))))
         await user.sees("finished", "naive method keeps no", "has no noise")
     assert statuses() == ["failed", "finished"]
+
+
+async def test_a_download_shows_progress_and_a_stop_does_not_wait_for_it(tmp_path, monkeypatch):
+    is_answered = threading.Event()
+
+    def stall(name, meter):
+        meter(total=100).update(40)
+        is_answered.wait()
+
+    monkeypatch.setattr("birt_engine.backbones.hub._download", stall)
+    try:
+        async with using(start=photo_preset(tmp_path, {"model.pretrained": "we/slow"})) as user:
+            await user.sees("Downloading we/slow", "40%")
+            await user.press("s y", "■ stopped")
+    finally:
+        is_answered.set()
 
 
 async def test_stopped_shows_only_once_the_thread_has_ended(monkeypatch):

@@ -102,7 +102,8 @@ def _cause(view: RunView, width: int) -> list[Content]:
     if not cause:
         return []
     style = WARNING if view.status in ("stopped", "interrupted") else ERROR
-    lines = paragraphs(cause + " Press r to resume." * (view.status in _RESUMABLE), width, style)
+    advice = " Press r to resume." * (view.status in _RESUMABLE)
+    lines = paragraphs(cause + advice, width, style)
     if len(lines) > _CAUSE_LINES:
-        lines[_CAUSE_LINES - 1 :] = [text("… The log (6) has the rest.", MUTED)]
+        lines[_CAUSE_LINES - 1 :] = [text(f"… The log (6) has the rest.{advice}", MUTED)]
     return lines
