@@ -13,10 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import birt_engine
-from benchmarks.made_up import write_evaluation, write_photos
-from benchmarks.made_up import write_run as write_run
-from benchmarks.terminal import BIRT_TUI as BIRT_TUI
-from benchmarks.terminal import Terminal
+from benchmarks.made_up import write_evaluation, write_photos, write_run
+from benchmarks.terminal import BIRT_TUI, Terminal
 
 CURVE = "⡇".encode()[:2]  # how many Braille patterns begin in UTF-8
 FIRST_WORDS = "Pick a folder"

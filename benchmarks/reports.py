@@ -9,7 +9,9 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.app import BIRT_TUI, CURVE, F4, at_first_screen, empty_home, write_run
+from benchmarks.app import CURVE, F4, at_first_screen, empty_home
+from benchmarks.made_up import write_run
+from benchmarks.terminal import BIRT_TUI
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 

@@ -20,7 +20,7 @@ from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import CHUNK_ROWS
 from birt_engine.backbones.packing import can_pack, packed
 from birt_engine.data.images import Images, MappedRows
-from birt_engine.data.progress import Progress, taking_turns
+from birt_engine.data.progress import Progress, taking_turns, writing_to_cache
 from birt_engine.errors import InputError
 from birt_engine.paths import cache_folder
 from birt_engine.text import format_bytes
@@ -84,14 +84,10 @@ def encode_once(backbone: Backbone, splits: Sequence[Images], progress: Progress
     shape = tuple(encode(example).shape[1:])
     cache = _Cache(cache_folder() / "encoded" / _identity(backbone, example), shape)
     digests = [images.digests() for images in splits]
-    try:
-        with taking_turns(cache.folder.with_suffix(".lock"), progress):
-            cache.open()
-            _encode_missing(encode, batch_rows(backbone), cache, splits, digests, progress)
-            array = np.memmap(cache.rows_path, np.float16, "r", shape=(len(cache.places), *shape))
-    except OSError as error:
-        message = f"{error.strerror}. Free some room, or set BIRT_TUI_HOME to another disk."
-        raise InputError(f"Cannot write the cache {cache.folder}", message) from error
+    with writing_to_cache(cache.folder), taking_turns(cache.folder.with_suffix(".lock"), progress):
+        cache.open()
+        _encode_missing(encode, batch_rows(backbone), cache, splits, digests, progress)
+        array = np.memmap(cache.rows_path, np.float16, "r", shape=(len(cache.places), *shape))
     places = [np.array([cache.places[digest] for digest in each], np.int64) for each in digests]
     return [
         replace(images, pixels=MappedRows(array, own), known_digests=known)
