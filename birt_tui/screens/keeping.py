@@ -8,7 +8,7 @@ from birt_engine.runs.folder import Run
 from birt_tui.background import in_background
 from birt_tui.screens.dialogs import Prompt, Question
 from birt_tui.shell import Shell
-from birt_tui.widgets.cells import plural
+from birt_tui.widgets.cells import left, plural
 from birt_tui.widgets.history.catalogue import Entry
 
 _NAMED = 5
@@ -68,7 +68,7 @@ def _question(runs: Sequence[Run]) -> Question:
     if len(runs) == 1:
         facts = [f"Run {runs[0].id} loses its history and its weights. This cannot be undone."]
         return Question(f"Delete {runs[0].record.name}?", facts, {"y": "Delete"})
-    facts = [f"{run.id}  {run.record.name[:46]}" for run in runs[:_NAMED]]
+    facts = [f"{run.id}  {left(run.record.name, 46).plain}" for run in runs[:_NAMED]]
     facts += [f"and {len(runs) - _NAMED:,} more"] * (len(runs) > _NAMED)
     facts += ["", "They lose their histories and their weights. This cannot be undone."]
     return Question(f"Delete {len(runs):,} runs?", facts, {"y": "Delete all"})
