@@ -14,8 +14,8 @@ FileOption = Annotated[
     typer.Option(
         "--file",
         "-f",
-        metavar="PATH|methods|noise",
-        help="A sweep file of named variants: yours, the method comparison or the noise ablation.",
+        metavar="PATH|NAME",
+        help="A sweep file of named variants: yours, or methods, noise, tuned10 or tuned100.",
     ),
 ]
 SeedsOption = Annotated[

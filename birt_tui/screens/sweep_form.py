@@ -49,7 +49,7 @@ class SweepForm(ModalScreen[None]):
         ]
         shipped = list(shipped_sweeps())
         self._seeds = Input("0-2", "The preset's. Write 0,1,2 or 0-4.", compact=True)
-        variants = f"Named variants: {', '.join(shipped)} or a sweep file's path"
+        variants = f"Variants: {', '.join(shipped)} or a path"
         self._file = field("", variants, suggester=SuggestFromList(shipped))
         self._title = field("", "Derived from its settings")
 

@@ -24,6 +24,17 @@ def test_the_method_comparison_crosses_four_methods_with_three_seeds():
     assert pairs == [(s, m) for s in range(3) for m in ("naive", "er", "derpp", "birt")]
 
 
+@pytest.mark.parametrize("classes", [10, 100])
+def test_the_tuned_baselines_share_birts_model_and_bytes(classes):
+    sweep = sweep_of(f"tuned{classes}", preset=f"cifar{classes}-compact", seeds=[0])
+    birt = sweep.trials[0].preset
+    assert [trial.variant for trial in sweep.trials] == ["birt", "er", "er_ace", "derpp", "icarl"]
+    for variant, preset in sweep.trials:
+        assert (preset.method, preset.model) == (variant, birt.model)
+        assert (preset.memory.bytes, preset.memory.codec) == (1_536_000, "product")
+    assert not sweep.warnings
+
+
 def test_the_ablation_keeps_each_noise_at_the_presets_rate():
     rates = {"label": 0.1, "representation": 0.2, "attention": 0.3, "supervision": 0.4}
     sweep = sweep_of("noise", {f"noise.{n}.probability": p for n, p in rates.items()}, seeds=[0])
