@@ -1,10 +1,13 @@
 import os
+import signal
 
 # Two test processes share the machine, and one thread is fastest for such small models.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from birt_tui.signals import STOP_SIGNALS
 
 settings.register_profile(
     "seeded",
@@ -34,6 +37,14 @@ def no_outside_network(monkeypatch):
         value = "127.0.0.1" if name == "no_proxy" else "http://127.0.0.1:1"
         monkeypatch.setenv(name, value)
         monkeypatch.setenv(name.upper(), value)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def children_hear_signals():
+    """Under nohup or in the background they would inherit "ignore". A handler is not inherited."""
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_configure(config):

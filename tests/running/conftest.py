@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs.helpers import default_signals
 from tests.support import Outcome
 
 
@@ -13,9 +12,7 @@ from tests.support import Outcome
 def driver():
     script = Path(__file__).with_name("driver.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(
-        [sys.executable, script], text=True, preexec_fn=default_signals, **pipes
-    ) as process:
+    with subprocess.Popen([sys.executable, script], text=True, **pipes) as process:
         yield process
 
 

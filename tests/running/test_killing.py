@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import birt_engine
-from tests.runs.helpers import default_signals, outcome, uninterrupted
+from tests.runs.helpers import outcome, uninterrupted
 from tests.support import spawn, tiny_arguments, tiny_preset
 
 DROPOUT = {"model.dropout": 0.1, "model.attention_dropout": 0.1}
@@ -113,7 +113,7 @@ def test_a_file_that_the_system_cuts_short_fails_the_run_with_the_cause(drive):
 )
 def test_a_signal_while_torch_is_importing(number, exit_status, status):
     endless = tiny_arguments({"training.epochs": 100_000})
-    with spawn("run", *endless, preexec_fn=default_signals) as process:
+    with spawn("run", *endless) as process:
         try:
             assert "Loading torch" in process.stderr.readline()
             assert birt_engine.open_run("latest").summary().status == "running"

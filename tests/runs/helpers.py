@@ -1,6 +1,5 @@
 """Stopping runs at chosen points, comparing them, and writing them without training."""
 
-import signal
 from contextlib import closing
 from functools import cache
 
@@ -8,7 +7,6 @@ import birt_engine
 from birt_engine.runs import events as ev
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import Recorder
-from birt_tui.signals import STOP_SIGNALS
 from tests.support import tiny_preset
 
 _FOLDED_ELSEWHERE = (ev.Started, ev.StatusChanged, ev.Noted)
@@ -88,9 +86,3 @@ def written_run(*events, name="digits"):
         for event in events:
             recorder.emit(event)
     return run
-
-
-def default_signals():
-    """Tests run under nohup or in the background inherit signals that are ignored."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
