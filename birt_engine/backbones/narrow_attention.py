@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 NARROW_HEAD = 8  # the widest that gains
-_CACHED_SCORES = 200_000  # floats, so that a chunk's scores stay in a core's L2 cache
+_CACHED_SCORES = 136_000  # floats, so that a chunk's scores stay in a core's L2 cache
 _SAFE_SUM = 2.0**60  # between its inverse and it, float32 has room for the products that follow
 
 
