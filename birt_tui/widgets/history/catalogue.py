@@ -1,8 +1,10 @@
 """All runs on disk, read again only where they may have changed."""
 
+import gc
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -39,10 +41,21 @@ class Entry:
         return settings_of(self.run.preset)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A thousand runs are so many new objects that the collector would walk them time and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class Catalogue:
     def __init__(self) -> None:
         self._settled: dict[str, tuple[float, Entry]] = {}
 
+    @_without_collection()
     def scan(self) -> tuple[list[Entry], list[InputError]]:
         """Files are replaced by renaming, so a folder's time tells whether any has changed."""
         folders: dict[str, float] = {}
