@@ -22,7 +22,7 @@ GIVING_WAY = "giving way"  # what birt-tui does
 # What each adds to birt-tui's own environment.
 CASES = {
     GIVING_WAY: BRIEF_SPINNING,
-    "brief spinning": BRIEF_SPINNING,
+    "brief spinning": {"GOMP_SPINCOUNT": "10000", **BRIEF_SPINNING},
     "sleeping": {"GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"},
     "torch's spinning": {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200"},
     "one thread each": {"OMP_NUM_THREADS": "1"},

@@ -14,8 +14,9 @@ from contextlib import ExitStack, contextmanager
 
 from birt_engine.lazy import torch
 
-# GNU's OpenMP would spin 300,000 times, and Intel's and LLVM's for 200 ms.
-BRIEF_SPINNING = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
+# Intel's and LLVM's OpenMP would spin for 200 ms, and cannot be made to give way. GNU's is left
+# alone: on a virtual machine that is slow to wake a CPU, briefer spinning can halve a run's speed.
+BRIEF_SPINNING = {"KMP_BLOCKTIME": "1"}
 _WATCH_SECONDS = 0.25
 _TOLERATED_CPUS = 0.3  # of other work on the run's own cores: a terminal, or a browser at rest
 _PARALLEL_NUMBERS = 100_000  # torch fills fewer than 32,768 on one thread

@@ -13,14 +13,18 @@ from birt_engine.system import spinning
 from birt_engine.training.hardware import restoring_torch_settings
 
 
-@pytest.mark.parametrize(("own", "is_set"), [({}, True), ({"OMP_WAIT_POLICY": "active"}, False)])
-def test_the_commands_limit_spinning_before_torch_is_imported(own, is_set):
+@pytest.mark.parametrize(
+    ("own", "milliseconds"),
+    [({}, "1"), ({"KMP_BLOCKTIME": "30"}, "30"), ({"OMP_WAIT_POLICY": "active"}, "None")],
+)
+def test_the_commands_limit_all_spinning_but_gnus_before_torch_is_imported(own, milliseconds):
     script = (
-        "import birt_tui, os, sys; print('GOMP_SPINCOUNT' in os.environ, 'torch' in sys.modules)"
+        "import birt_tui, os, sys; "
+        "print(os.getenv('KMP_BLOCKTIME'), os.getenv('GOMP_SPINCOUNT'), 'torch' in sys.modules)"
     )
     environment = {k: v for k, v in os.environ.items() if "OMP_" not in k and "KMP_" not in k}
     said = subprocess.check_output([sys.executable, "-c", script], env=environment | own, text=True)
-    assert said.split() == [str(is_set), "False"]
+    assert said.split() == [milliseconds, "None", "False"]
 
 
 @pytest.mark.parametrize(
