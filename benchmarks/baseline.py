@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from birt_engine import Preset
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.model import Model
 
 
 class Attention(nn.Module):

@@ -15,11 +15,11 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 import birt_engine
-from birt_engine.reports import report_by_settings, select
-from birt_engine.reports.measures import estimate
-from birt_engine.reports.paired import find_row, paired_difference
-from birt_engine.reports.plot_style import figure_style
-from birt_engine.reports.rows import Report, Row
+from birt_engine.studies.reports import report_by_settings, select
+from birt_engine.studies.reports.measures import estimate
+from birt_engine.studies.reports.paired import find_row, paired_difference
+from birt_engine.studies.reports.plot_style import figure_style
+from birt_engine.studies.reports.rows import Report, Row
 
 LAST = "last_accuracy"
 CORRUPTED = ("no noise", "all noises", "the authors' noises")  # each run takes a minute more

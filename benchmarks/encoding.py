@@ -29,7 +29,7 @@ from birt_engine.backbones.cpu_linears import has_bf16
 from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.progress import no_progress
-from birt_engine.learner.encoding import batch_rows, encoder_precision, storing_encoder
+from birt_engine.training.learner.encoding import batch_rows, encoder_precision, storing_encoder
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 

@@ -20,13 +20,13 @@ from unittest import mock
 import birt_engine
 from benchmarks.learn_sets import SETS, Photos, Split
 from birt_engine.common import no_progress
+from birt_engine.inference import SortedPhoto
+from birt_engine.inference.sorting.folder import sort_files
 from birt_engine.models import Photo, VersionPlan, plan_teaching
 from birt_engine.models.change import Change
 from birt_engine.models.planning import new_model_name
 from birt_engine.models.settings import first_preset
-from birt_engine.sorting import SortedPhoto
-from birt_engine.sorting.folder import sort_files
-from birt_engine.store.image_record import Role
+from birt_engine.runs.image_record import Role
 
 SEEDS = (0, 1, 2)
 FIRST_PHOTOS = 5  # of each class that is not missing
@@ -136,7 +136,7 @@ def new_kinds(split: Split, folder: Sequence[Path], untaught: int, seed: int) ->
 def draw(results: Sequence[Result], file: Path) -> None:
     from matplotlib.figure import Figure
 
-    from birt_engine.reports.plot_style import figure_style
+    from birt_engine.studies.reports.plot_style import figure_style
 
     with figure_style():
         figure = Figure(figsize=(7, 2.8))

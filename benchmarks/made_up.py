@@ -8,10 +8,10 @@ from pathlib import Path
 from PIL import Image
 
 import birt_engine
-from birt_engine.store import events as ev
-from birt_engine.store.assessment import Assessment, Verdict
-from birt_engine.store.folder import Run
-from birt_engine.store.recorder import Recorder
+from birt_engine.runs import events as ev
+from birt_engine.runs.assessment import Assessment, Verdict
+from birt_engine.runs.folder import Run
+from birt_engine.runs.recorder import Recorder
 
 
 def write_run(steps: int, tasks: int = 20, seed: int = 0, sweep: str | None = None) -> Run:

@@ -30,8 +30,8 @@ import torch
 from PIL import Image
 
 import birt_engine
-from birt_engine.data.pictures import read_picture
-from birt_engine.learner.encoding import batch_rows, encoder_precision
+from birt_engine.data.images.pictures import read_picture
+from birt_engine.training.learner.encoding import batch_rows, encoder_precision
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 

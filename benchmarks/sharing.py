@@ -13,7 +13,7 @@ from unittest import mock
 import typer
 
 from benchmarks.workloads import WARM_UP_STEPS, SecondTask, preset_for
-from birt_engine.system.spinning import BRIEF_SPINNING, sharing_cores
+from birt_engine.common.spinning import BRIEF_SPINNING, sharing_cores
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 

@@ -22,9 +22,9 @@ from benchmarks.workloads import (
 from birt_engine import Preset, load_preset
 from birt_engine.common.text import format_bytes
 from birt_engine.memory.herding import herd
-from birt_engine.planning.plan import plan_run
-from birt_engine.runner.checkpoints import Checkpoint, save_checkpoint
+from birt_engine.training.checkpoints import Checkpoint, save_checkpoint
 from birt_engine.training.hardware import Hardware
+from birt_engine.training.plan import plan_run
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 

@@ -23,14 +23,14 @@ from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.sizes import representation_shape
 from birt_engine.common.task import Task
-from birt_engine.data.images import Images
-from birt_engine.learner.learner import Learner
-from birt_engine.planning.plan import Plan, plan_run
-from birt_engine.training.exemplars import rank_exemplars
-from birt_engine.training.fit import Fit
+from birt_engine.data.images.image_set import Images
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.objectives import LearnTask
-from birt_engine.training.step_log import StepLog
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.loop.exemplars import rank_exemplars
+from birt_engine.training.loop.fit import Fit
+from birt_engine.training.loop.objectives import LearnTask
+from birt_engine.training.loop.step_log import StepLog
+from birt_engine.training.plan import Plan, plan_run
 
 Result = TypeVar("Result")
 WARM_UP_STEPS = 2

@@ -2,7 +2,7 @@
 
 import time
 
-from birt_engine.system import limit_spinning
+from birt_engine.common import limit_spinning
 
 # Before any slow import, so that --max-time counts the start-up too.
 LAUNCHED = time.monotonic()

@@ -5,7 +5,7 @@ import sys
 
 def main() -> None:
     if len(sys.argv) == 1 and sys.stdin.isatty() and sys.stdout.isatty():
-        from birt_tui.app import launch
+        from birt_tui.app.main import launch
 
         sys.exit(launch())
     from birt_tui import cli

@@ -70,7 +70,7 @@ def open_app(
         raise typer.Exit
     if context.invoked_subcommand is None:
         require_terminal("Use `birt-tui run PRESET --headless`; `birt-tui --help` has the rest.")
-        from birt_tui.app import launch
+        from birt_tui.app.main import launch
 
         raise typer.Exit(launch())
 

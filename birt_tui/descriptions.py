@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from birt_engine import Preset, RunSummary, planning
+from birt_engine import Preset, RunSummary, training
 from birt_engine.common import format_bytes, format_percent
-from birt_engine.store import LessonCost, Link, RunHistory, Variant, is_distinct
-from birt_engine.store import events as ev
+from birt_engine.runs import LessonCost, Link, RunHistory, Variant, is_distinct
+from birt_engine.runs import events as ev
 
 RESUMABLE = ("stopped", "interrupted", "failed", "queued")
 CHAIN_TITLE, CHAIN_COLUMNS = "The chain of lessons", ["Classes", "Last", "Balanced"]
 Changes = Mapping[str, tuple[float | None, float | None]]  # accuracy before and after, by label
 
 
-def plan_facts(plan: "planning.Plan", show: Callable[[int], str] = "{:,}".format) -> dict[str, str]:
+def plan_facts(plan: "training.Plan", show: Callable[[int], str] = "{:,}".format) -> dict[str, str]:
     return {
         "Parameters": show(plan.parameters),
         "Steps": show(sum(plan.training_steps)),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from birt_engine import RunSummary
 from birt_engine.common import format_bytes, format_duration, format_percent, printable
-from birt_engine.store import marked_percent, wilson_interval
+from birt_engine.runs import marked_percent, wilson_interval
 
 FEW_IMAGES = 500  # an accuracy on fewer is shown with its margin
 

@@ -3,7 +3,7 @@
 import sys
 
 from birt_engine import Control
-from birt_engine.sweeps import serve
+from birt_engine.studies.sweeps import serve
 from birt_tui.signals import stopping_on_signals
 
 # -P keeps a user's random.py in the working folder from standing in for Python's.

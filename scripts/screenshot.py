@@ -15,10 +15,10 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from birt_engine import load_preset
-from birt_engine.store.folder import Run
-from birt_tui.app import BirtApp
-from birt_tui.screens.run import RunScreen
-from birt_tui.training_queue import Job
+from birt_engine.runs.folder import Run
+from birt_tui.app.main import BirtApp
+from birt_tui.app.runs.screen import RunScreen
+from birt_tui.app.studies.training_queue import Job
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "app.png"
 TERMINAL_SIZE = (132, 40)

@@ -19,8 +19,8 @@ from pathlib import Path
 from safetensors.numpy import load_file
 
 import birt_engine
-from birt_engine.store.folder import Run
-from birt_engine.sweeps.slurm import job_of, queued_jobs
+from birt_engine.runs.folder import Run
+from birt_engine.studies.sweeps.slurm import job_of, queued_jobs
 
 PROGRAMS = ("unshare", "ip", "munged", "slurmctld", "slurmd", "sbatch")
 NAMESPACES = ("--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")

@@ -30,7 +30,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 if os.name == "nt":  # these cannot even be imported, or have shell scripts play Slurm
-    collect_ignore = ["app/test_terminal.py", "runner/test_killing.py", "sweeps/test_slurm.py"]
+    collect_ignore = ["app/test_terminal.py", "training/test_killing.py", "studies/test_slurm.py"]
 
 
 @pytest.fixture(autouse=True)

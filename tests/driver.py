@@ -8,7 +8,7 @@ import sys
 
 import torch
 
-from birt_engine.store.recorder import Recorder
+from birt_engine.runs.recorder import Recorder
 from birt_tui.cli import main
 
 

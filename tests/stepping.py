@@ -6,7 +6,7 @@ from benchmarks.baseline import FirstDraft, Replay
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
-from birt_engine.learner.learner import Learner
+from birt_engine.training.learner.learner import Learner
 from tests.support import tiny_preset
 
 NOISES = ("label", "representation", "attention", "supervision")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from unittest import mock
 
 import birt_engine
+from birt_engine.config.presets import fields
+from birt_engine.config.presets import preset as schema
+from birt_engine.config.presets.toml_text import format_value
 from birt_engine.methods import registry, source
-from birt_engine.preset import fields, schema
-from birt_engine.preset.toml_text import format_value
 
 TINY = {
     "data.tasks": 3,

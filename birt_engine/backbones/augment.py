@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 _CROP_ATTEMPTS = 10  # as in torchvision, which then takes the whole image
 

@@ -17,7 +17,7 @@ from birt_engine.backbones.blocks import Block
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier, Head
 from birt_engine.backbones.sizes import attended_tokens
 from birt_engine.common.randomness import generator_for, reseed
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 
 def is_encoded(images: Tensor) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from birt_engine.backbones import narrow_attention as narrow
 from birt_engine.backbones.attention import attention_weights, fast_attention
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.model import Model
 
 
 class Dropout(nn.Module):

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.backbone import Backbone, untrained_classifier
 from birt_engine.backbones.sizes import count_patches
-from birt_engine.schema.common import CommonSettings
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.model import Model
 
 
 def swap_pairs(tensor: Tensor, dim: int) -> Tensor:

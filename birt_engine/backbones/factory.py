@@ -8,7 +8,7 @@ from birt_engine.backbones.convolutional import ConvolutionalBackbone
 from birt_engine.backbones.filters import FilterBackbone
 from birt_engine.backbones.patches import PatchBackbone
 from birt_engine.backbones.pretrained import PretrainedBackbone
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 _BY_STEM: dict[str, Callable[[CommonSettings, int, int], Backbone]] = {
     "patches": PatchBackbone,

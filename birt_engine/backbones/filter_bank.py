@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 _CONTRAST_FLOOR = 0.01  # added to a patch's variance, so that flat patches stay flat
 _WHITENING_FLOOR = 0.1  # added to each eigenvalue, so that noise is not amplified

@@ -17,8 +17,8 @@ from birt_engine.backbones.classifier import Classifier, Head
 from birt_engine.backbones.filter_bank import AllResponses, Components
 from birt_engine.backbones.sizes import representation_shape
 from birt_engine.common.randomness import generator_for
-from birt_engine.schema.common import CommonSettings
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.model import Model
 
 _SEEN_PATCHES = 1_500_000  # about 2,000 CIFAR images
 _SAMPLED_PATCHES = 50_000

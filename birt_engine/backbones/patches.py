@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.backbone import Backbone, untrained_classifier
 from birt_engine.backbones.blocks import Block, Dropout
-from birt_engine.schema.common import CommonSettings
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.model import Model
 
 
 class PatchEncoder(nn.Module):

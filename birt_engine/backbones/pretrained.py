@@ -11,7 +11,7 @@ from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier, Head
 from birt_engine.backbones.pretrained_blocks import LastBlock, PretrainedBlock
 from birt_engine.backbones.token_merging import TokenMerging
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 
 class PretrainedEncoder(nn.Module):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from birt_engine.backbones.architecture import Architecture, read_architecture
 from birt_engine.backbones.hub import local_folder
 from birt_engine.common.errors import Problem
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 # Until a model has been downloaded, a small one stands in for it.
 _STAND_IN = Architecture(

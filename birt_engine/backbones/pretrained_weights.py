@@ -15,7 +15,7 @@ from birt_engine.common.errors import InputError
 from birt_engine.common.files import file_sha256
 from birt_engine.common.tensor_files import under
 from birt_engine.common.text import printable
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 # Each of a block's layers, and what the two families call it.
 _THEIR_NAMES = {

@@ -3,7 +3,7 @@
 import math
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.schema.common import CommonSettings
+from birt_engine.config.schema.common import CommonSettings
 
 
 def is_frozen_from_start(preset: CommonSettings) -> bool:

@@ -1,4 +1,4 @@
-"""Small tools that every other package uses: errors, files, paths, text and random numbers."""
+"""Errors, files, text and random numbers, and the machine's cores, memory and locks."""
 
 import lazy_loader
 

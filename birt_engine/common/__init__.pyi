@@ -4,6 +4,7 @@ from .paths import presets_folder as presets_folder
 from .paths import runs_folder as runs_folder
 from .progress import Progress as Progress
 from .progress import no_progress as no_progress
+from .spinning import limit_spinning as limit_spinning
 from .text import format_bytes as format_bytes
 from .text import format_duration as format_duration
 from .text import format_percent as format_percent

@@ -10,14 +10,14 @@ from typing import Any
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.text import format_bytes
-from birt_engine.data.curriculum import Curriculum, ImageCounts, arrange
-from birt_engine.data.survey.checks import training_faults
-from birt_engine.data.survey.steps import survey_path
-from birt_engine.data.survey.table import Survey
-from birt_engine.preset.conflicts import task_conflicts
-from birt_engine.preset.fields import flatten
-from birt_engine.preset.loading import anchor_path, build_preset, load_preset
-from birt_engine.schema.data import Data
+from birt_engine.config.presets.conflicts import task_conflicts
+from birt_engine.config.presets.fields import flatten
+from birt_engine.config.presets.loading import anchor_path, build_preset, load_preset
+from birt_engine.config.schema.data import Data
+from birt_engine.data.layouts.checks import training_faults
+from birt_engine.data.layouts.survey import survey_path
+from birt_engine.data.layouts.table import Survey
+from birt_engine.data.tasks.curriculum import Curriculum, ImageCounts, arrange
 
 # A larger set takes minutes to decode, so its images are opened only on request.
 MOST_OPENED_IMAGES = 10_000
@@ -88,7 +88,7 @@ def _look_closer(overview: Overview, data: Data, opens: bool | None, progress: P
     survey = overview.survey
     survey.refuse()
     if opens or (opens is None and is_small(survey)):
-        from birt_engine.data import splitting  # NumPy is slow to import
+        from birt_engine.data.tasks import splitting  # NumPy is slow to import
 
         decoded = splitting.open_images(
             survey, splitting.splits_in_use(survey, data), data, progress

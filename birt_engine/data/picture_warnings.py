@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from birt_engine.data.decoded import Decoded
-from birt_engine.data.near_duplicates import near_duplicates
-from birt_engine.data.pictures import white_level_of
-from birt_engine.data.survey.table import Row, Survey, counted, some
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.cache.decoded import Decoded
+from birt_engine.data.images.near_duplicates import near_duplicates
+from birt_engine.data.images.pictures import white_level_of
+from birt_engine.data.layouts.table import Row, Survey, counted, some
 
 
 def picture_warnings(

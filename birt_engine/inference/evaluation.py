@@ -15,21 +15,21 @@ from birt_engine.backbones.classifier import CHUNK_ROWS
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
-from birt_engine.data.decoded import decode_files
-from birt_engine.data.images import Images
-from birt_engine.data.other_paths import LabelledFiles, load_labelled, load_lesson
-from birt_engine.data.splitting import select
-from birt_engine.data.stream import images_of, load_stream
-from birt_engine.data.survey.table import Row, some
+from birt_engine.config.presets.other_images import for_other_images
+from birt_engine.data.cache.decoded import decode_files
+from birt_engine.data.images.image_set import Images
+from birt_engine.data.layouts.table import Row, some
+from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled, load_lesson
+from birt_engine.data.tasks.splitting import select
+from birt_engine.data.tasks.stream import images_of, load_stream
 from birt_engine.inference.corruptions import CORRUPTIONS, Corruption
 from birt_engine.inference.model import TrainedModel, load_trained_model, on_usable_cores
-from birt_engine.learner.encoded_cache import encode_once
-from birt_engine.learner.encoding import batch_rows, encoded, with_channels
-from birt_engine.learner.known_images import identified, trained_identities, untrained_rows
-from birt_engine.learner.scoring import verdicts_on
-from birt_engine.preset.other_images import for_other_images
-from birt_engine.store.assessment import Assessment, Verdict
-from birt_engine.store.folder import Run
+from birt_engine.runs.assessment import Assessment, Verdict
+from birt_engine.runs.folder import Run
+from birt_engine.training.learner.encoded_cache import encode_once
+from birt_engine.training.learner.encoding import batch_rows, encoded, with_channels
+from birt_engine.training.learner.known_images import identified, trained_identities, untrained_rows
+from birt_engine.training.learner.scoring import verdicts_on
 
 PRETRAINED_SAMPLE = 500  # each corruption takes every image through g again
 
@@ -113,7 +113,7 @@ def _own_images(run: Run, progress: Progress) -> LabelledFiles:
         names = stream.class_names
     if (
         inherited.joined_with(stream.fingerprint) if inherited else stream.fingerprint
-    ) != run.finished()[0].data_fingerprint:
+    ) != run.finished().prepared.data_fingerprint:
         raise InputError(
             f"The data of run {run.id} has changed",
             f"The images in {preset.data.path} are not those that it had. "

@@ -13,22 +13,22 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.factory import build_backbone
+from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
+from birt_engine.common.spinning import sharing_cores
 from birt_engine.common.tensor_files import read_tensors, under
-from birt_engine.data.pictures import ImageSource, read_picture
-from birt_engine.learner.devices import pick_device
-from birt_engine.learner.encoding import storing_encoder
-from birt_engine.learner.method_modules import add_method_modules
-from birt_engine.learner.novelty import NearestRow, with_weights
-from birt_engine.learner.row_files import StoredRows
-from birt_engine.learner.scoring import Answers, answer
+from birt_engine.config.presets.preset import Preset
+from birt_engine.data.images.pictures import ImageSource, read_picture
 from birt_engine.memory.codecs import codec_for
-from birt_engine.preset.schema import Preset
-from birt_engine.store.events import Prepared, WeightsSaved
-from birt_engine.store.folder import Run
-from birt_engine.store.version_files import BASE_FILE, FEATURES
-from birt_engine.system.cores import usable_threads
-from birt_engine.system.spinning import sharing_cores
+from birt_engine.runs.events import Prepared, WeightsSaved
+from birt_engine.runs.folder import Run
+from birt_engine.runs.version_files import BASE_FILE, FEATURES
+from birt_engine.training.learner.devices import pick_device
+from birt_engine.training.learner.encoding import storing_encoder
+from birt_engine.training.learner.method_modules import add_method_modules
+from birt_engine.training.learner.novelty import NearestRow, with_weights
+from birt_engine.training.learner.row_files import StoredRows
+from birt_engine.training.learner.scoring import Answers, answer
 
 # Kept outside the models, so that those can be copied, pickled and exported like any module.
 _encoders: WeakKeyDictionary[nn.Module, Callable[[Tensor], Tensor]] = WeakKeyDictionary()

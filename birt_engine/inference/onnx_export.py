@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from birt_engine.backbones.blocks import SelfAttention
 from birt_engine.common.errors import InputError
 from birt_engine.inference.model import TrainedModel
-from birt_engine.learner.scoring import answer_chunk
+from birt_engine.training.learner.scoring import answer_chunk
 
 MODEL_FILE = "model.onnx"
 OPSET = 20

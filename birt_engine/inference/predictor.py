@@ -10,8 +10,8 @@ from torch import Tensor
 
 from birt_engine.inference.model import load_saved_model
 from birt_engine.inference.prediction_tuple import Prediction
-from birt_engine.learner.encoding import batch_rows
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
+from birt_engine.training.learner.encoding import batch_rows
 
 OneImage = str | Path | bytes | Image.Image
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
-from birt_engine.schema.memory import Memory
+from birt_engine.config.schema.memory import Memory
 
 # Rows lie class by class, so their labels are two tallies for each class.
 _TALLY_BYTES = 16

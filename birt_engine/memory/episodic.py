@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from birt_engine.common.tensor_files import digests_from, digests_tensor
+from birt_engine.config.schema.memory import Memory
 from birt_engine.memory.budget import Costs, largest_share
 from birt_engine.memory.codecs import codec_for
-from birt_engine.schema.memory import Memory
 
 Columns = Mapping[str, Tensor]  # what is stored of some exemplars, such as representations
 DROPPED = -1  # in place of a label

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from birt_engine.backbones.sizes import feature_width
 from birt_engine.common.lazy import F, torch
+from birt_engine.config.schema.section import Section
 from birt_engine.methods._modules import Classifier, Head, Module
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
-from birt_engine.schema.section import Section
 
 if TYPE_CHECKING:  # for annotations only
     from birt_engine.backbones.backbone import Backbone as Backbone
     from birt_engine.common.randomness import Generators as Generators
-    from birt_engine.schema.common import CommonSettings as CommonSettings
-    from birt_engine.schema.model import Model as Model
+    from birt_engine.config.schema.common import CommonSettings as CommonSettings
+    from birt_engine.config.schema.model import Model as Model
 
 __all__ = [
     "Classifier",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from birt_engine.common.lazy import torch
-from birt_engine.schema.section import Section, Share
+from birt_engine.config.schema.section import Section, Share
 
 if TYPE_CHECKING:
     import numpy as np

@@ -15,12 +15,12 @@ from pydantic import BaseModel
 
 from birt_engine.backbones.sizes import is_frozen_from_start, representation_shape
 from birt_engine.common.lazy import F, torch
+from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.model import Model
+from birt_engine.config.schema.section import Section
+from birt_engine.config.schema.training import Training
 from birt_engine.memory.budget import Costs
 from birt_engine.memory.codecs import HalfPrecision, codec_for
-from birt_engine.schema.common import CommonSettings
-from birt_engine.schema.model import Model
-from birt_engine.schema.section import Section
-from birt_engine.schema.training import Training
 
 if TYPE_CHECKING:
     import numpy as np

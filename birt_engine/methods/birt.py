@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
+from birt_engine.config.schema.section import Share
 from birt_engine.methods import Draw, F, Inputs, Losses, Method, Section, _noises, torch
-from birt_engine.schema.section import Share
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from birt_engine.backbones.classifier import Classifier
     from birt_engine.common.randomness import Generators
-    from birt_engine.schema.common import CommonSettings
+    from birt_engine.config.schema.common import CommonSettings
 
 
 class Consolidation(Section):

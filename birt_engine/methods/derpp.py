@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from birt_engine.config.schema.section import Weight
 from birt_engine.methods import F, Inputs, Losses, Section, torch
 from birt_engine.methods.er import ExperienceReplay
-from birt_engine.schema.section import Weight
 
 if TYPE_CHECKING:
     from torch import Tensor

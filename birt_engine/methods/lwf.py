@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from birt_engine.config.schema.section import Weight
 from birt_engine.methods import F, Inputs, Losses, Method, Section
-from birt_engine.schema.section import Weight
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from birt_engine.common.errors import InputError
+from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.fields import fields_of
+from birt_engine.config.schema.section import Section, plain_spelling
 from birt_engine.methods._faults import place_of
 from birt_engine.methods.base import Filling, Method
 from birt_engine.methods.source import OWN_PACKAGE, MethodSource, source_digest
-from birt_engine.schema.common import CommonSettings
-from birt_engine.schema.fields import fields_of
-from birt_engine.schema.section import Section, plain_spelling
 
 ENTRY_POINT_GROUP = "birt_tui.methods"
 # Plug-ins could have these names before they became built-in, so such a plug-in keeps its name.

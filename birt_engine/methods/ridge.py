@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from birt_engine.config.schema.section import AnySpelling
 from birt_engine.methods import F, Inputs, Losses, Method, Section, feature_width, torch
-from birt_engine.schema.section import AnySpelling
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from torch import Tensor
 
-    from birt_engine.schema.common import CommonSettings
-    from birt_engine.schema.model import Model
+    from birt_engine.config.schema.common import CommonSettings
+    from birt_engine.config.schema.model import Model
 
 _STRIP = 256  # S is symmetric, so it is kept as strips of rows that begin at the diagonal
 

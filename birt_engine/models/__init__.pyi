@@ -1,9 +1,14 @@
 from .catalogue import ModelInfo as ModelInfo
 from .catalogue import VersionInfo as VersionInfo
 from .change import Photo as Photo
+from .class_names import checked_name as checked_name
 from .images import ModelImage as ModelImage
+from .lessons import LessonPlan as LessonPlan
+from .lessons import make_lesson as make_lesson
+from .lessons import plan_lesson as plan_lesson
 from .opening import check_photos as check_photos
 from .opening import is_unchanged as is_unchanged
+from .own_labels import doubtful_labels as doubtful_labels
 from .photos import is_one_photo as is_one_photo
 from .planning import VersionPlan as VersionPlan
 from .planning import new_model_name as new_model_name
@@ -11,5 +16,7 @@ from .planning import plan_adoption as plan_adoption
 from .planning import plan_edit as plan_edit
 from .planning import plan_learning as plan_learning
 from .planning import plan_teaching as plan_teaching
+from .review import Review as Review
+from .review import is_at as is_at
 from .teaching import plan_any_lesson as plan_any_lesson
 from .teaching import teachable as teachable

@@ -10,11 +10,11 @@ from birt_engine.common.errors import InputError
 from birt_engine.common.files import remove
 from birt_engine.models.saved_answers import erase_answers
 from birt_engine.models.versions import model_turn
-from birt_engine.store.folder import Run
-from birt_engine.store.image_record import KnownImage
-from birt_engine.store.lineage import LessonCost
-from birt_engine.store.lookup import list_records, open_run
-from birt_engine.store.model_file import model_names, model_path, read_model, updating_model
+from birt_engine.runs.folder import Run
+from birt_engine.runs.image_record import KnownImage
+from birt_engine.runs.lineage import LessonCost
+from birt_engine.runs.lookup import list_records, open_run
+from birt_engine.runs.model_file import model_names, model_path, read_model, updating_model
 
 
 class ModelInfo(NamedTuple):
@@ -47,7 +47,7 @@ def list_models() -> list[ModelInfo]:
         with suppress(InputError):
             model = read_model(name)
             run, folders = Run(model.folder_of()), map(model.folder_of, model.versions)
-            counts, accuracy = run.finished()[0].train_counts, run.summary().last_accuracy
+            counts, accuracy = run.finished().prepared.train_counts, run.summary().last_accuracy
             sizes = len(counts), sum(counts), accuracy, len(model.versions), _bytes_of(folders)
             models.append(ModelInfo(name, model.in_use, *sizes))
     return models
@@ -122,7 +122,7 @@ def _refusing(name: str) -> Callable[[], None]:
 
 def _remove_unlisted(name: str, kept_digests: set[str]) -> None:
     """Unfinished versions go too. The caches go first, so that a kill leaves this to do again."""
-    from birt_engine.data.caches import forget_images  # NumPy is slow to import
+    from birt_engine.data.cache.clearing import forget_images  # NumPy is slow to import
 
     runs = [open_run(record.id) for record in list_records() if record.model == name]
     unlisted = [run for run in runs if not run.listing_model() and not run.is_live]

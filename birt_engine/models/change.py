@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 from birt_engine.common.errors import InputError
-from birt_engine.data.survey.table import counted, some
-from birt_engine.store.folder import CHANGE_FILE, INHERITED_FOLDER, Run
-from birt_engine.store.image_record import ImageRecord, Role
+from birt_engine.data.layouts.table import counted, some
+from birt_engine.runs.folder import CHANGE_FILE, INHERITED_FOLDER, Run
+from birt_engine.runs.image_record import ImageRecord, Role
 
 
 class Photo(NamedTuple):

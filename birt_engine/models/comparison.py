@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from birt_engine.models.change import Change
 from birt_engine.models.stored_version import StoredVersion
-from birt_engine.store.assessment import Assessment
-from birt_engine.store.events import Compared
-from birt_engine.store.image_record import ImageRecord
+from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.events import Compared
+from birt_engine.runs.image_record import ImageRecord
 
 
 def compare(

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
-from birt_engine.data.survey.table import some
-from birt_engine.store.folder import Run
+from birt_engine.data.layouts.table import some
+from birt_engine.runs.folder import Run
 
 
 class ModelImage(NamedTuple):

@@ -10,19 +10,19 @@ from torch import Tensor
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.sizes import is_frozen_from_start
 from birt_engine.common.progress import Progress
-from birt_engine.data.images import Images
-from birt_engine.data.splitting import select
-from birt_engine.data.stream import images_of
-from birt_engine.data.survey.table import counted
-from birt_engine.learner.encoded_cache import encode_once
-from birt_engine.learner.encoding import encoded, with_channels
-from birt_engine.learner.known_images import as_known, identified
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.image_set import Images
+from birt_engine.data.layouts.table import counted
+from birt_engine.data.tasks.splitting import select
+from birt_engine.data.tasks.stream import images_of
 from birt_engine.memory.codecs import Codec
 from birt_engine.models.change import Photo
 from birt_engine.models.opening import open_photos
-from birt_engine.schema.data import Data
-from birt_engine.store.folder import Run
-from birt_engine.store.image_record import ImageRecord
+from birt_engine.runs.folder import Run
+from birt_engine.runs.image_record import ImageRecord
+from birt_engine.training.learner.encoded_cache import encode_once
+from birt_engine.training.learner.encoding import encoded, with_channels
+from birt_engine.training.learner.known_images import as_known, identified
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,16 @@ from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
 from birt_engine.backbones.sizes import is_frozen_from_start
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
-from birt_engine.data.images import Images
-from birt_engine.learner.learner import Learner
-from birt_engine.learner.parent import Parent
+from birt_engine.data.images.image_set import Images
 from birt_engine.memory.codecs import Codec
 from birt_engine.memory.episodic import DROPPED
 from birt_engine.models.change import Change
+from birt_engine.models.cross_validation import fresh_copy
 from birt_engine.models.new_photos import rows_of_photos
 from birt_engine.models.stored_version import StoredVersion, coded_images
-from birt_engine.store.image_record import ImageRecord, Role
-from birt_engine.training.cross_validation import fresh_copy
+from birt_engine.runs.image_record import ImageRecord, Role
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.learner.parent import Parent
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
-from birt_engine.data.survey.table import counted, some
+from birt_engine.config.schema.training import Training
+from birt_engine.data.layouts.table import counted, some
 from birt_engine.models.change import Change
-from birt_engine.schema.training import Training
-from birt_engine.store.image_record import ImageRecord
+from birt_engine.runs.image_record import ImageRecord
 
 NOT_AFRESH = (
     "The model has no row for some of its photos, so it was not fitted afresh. Its weights still "

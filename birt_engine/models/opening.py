@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from birt_engine.common.progress import Progress
-from birt_engine.data.decoded import Decoded
-from birt_engine.data.digests import content_digest
+from birt_engine.config.schema.data import Data
+from birt_engine.data.cache.decoded import Decoded
+from birt_engine.data.images.digests import content_digest
+from birt_engine.data.layouts.table import Row, Survey
 from birt_engine.data.overview import is_small
 from birt_engine.data.picture_warnings import picture_warnings
-from birt_engine.data.splitting import open_images
-from birt_engine.data.survey.table import Row, Survey
+from birt_engine.data.tasks.splitting import open_images
 from birt_engine.models.change import Photo
-from birt_engine.schema.data import Data
 
 
 class OpenedPhotos(NamedTuple):

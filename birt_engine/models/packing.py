@@ -14,13 +14,13 @@ from birt_engine.common.errors import InputError
 from birt_engine.common.files import file_sha256, link_or_copy, replacing, retry_while_in_use
 from birt_engine.common.leftovers import partial_beside
 from birt_engine.common.paths import runs_folder
+from birt_engine.config.presets.fields import settings_of
 from birt_engine.models.planning import new_model_name
 from birt_engine.models.settings import next_preset
 from birt_engine.models.versions import model_turn
-from birt_engine.preset.fields import settings_of
-from birt_engine.store.folder import Run, new_run_id
-from birt_engine.store.model_file import updating_model
-from birt_engine.store.version_files import ROWS_FOLDER, TEXT_FILES, tensor_files
+from birt_engine.runs.folder import Run, new_run_id
+from birt_engine.runs.model_file import updating_model
+from birt_engine.runs.version_files import ROWS_FOLDER, TEXT_FILES, tensor_files
 
 _TENSOR_FILE = re.compile(rf"(weights|learner|base|{ROWS_FOLDER}/[0-9a-f]{{32}})\.safetensors")
 
@@ -40,7 +40,7 @@ def pack_version(run: Run, out: Path) -> Path:
 
 
 def _checked_files(run: Run) -> list[Path]:
-    files = tensor_files(run.finished()[1])
+    files = tensor_files(run.finished().saved)
     for name, sha256 in files.items():
         if not (run.path / name).is_file() or file_sha256(run.path / name) != sha256:
             raise InputError(f"Cannot read {run.path / name}", "It is missing or damaged.")

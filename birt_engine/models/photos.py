@@ -7,18 +7,18 @@ from typing import Any
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
-from birt_engine.data.formats import is_picture
-from birt_engine.data.survey.checks import NO_TRAINING_IMAGES, training_faults
-from birt_engine.data.survey.listing import images_under
-from birt_engine.data.survey.steps import survey_path
-from birt_engine.data.survey.table import counted, some
+from birt_engine.config.presets.other_images import for_other_images
+from birt_engine.config.presets.preset import Preset
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.formats import is_picture
+from birt_engine.data.layouts.checks import NO_TRAINING_IMAGES, training_faults
+from birt_engine.data.layouts.listing import images_under
+from birt_engine.data.layouts.survey import survey_path
+from birt_engine.data.layouts.table import counted, some
 from birt_engine.models.change import Photo
-from birt_engine.planning.class_names import checked_name
-from birt_engine.preset.other_images import for_other_images
-from birt_engine.preset.schema import Preset
-from birt_engine.schema.data import Data
-from birt_engine.store.folder import Run
-from birt_engine.store.image_record import ImageRecord, KnownImage
+from birt_engine.models.class_names import checked_name
+from birt_engine.runs.folder import Run
+from birt_engine.runs.image_record import ImageRecord, KnownImage
 
 _SHORTEST_DIGEST = 6
 
@@ -97,8 +97,8 @@ def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownIma
 
 
 def _by_content(run: Run, record: ImageRecord, path: str) -> KnownImage | None:
-    from birt_engine.data.decoded import content_digest, digest_of  # NumPy is slow to import
-    from birt_engine.data.pictures import UnreadablePictureError, read_picture
+    from birt_engine.data.cache.decoded import content_digest, digest_of  # NumPy is slow to import
+    from birt_engine.data.images.pictures import UnreadablePictureError, read_picture
 
     if image := record.find(content_digest(path).hex()):
         return image

@@ -11,16 +11,16 @@ from typing import Any
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
-from birt_engine.data.survey.table import counted, some
+from birt_engine.config.presets.preset import Preset
+from birt_engine.data.layouts.table import counted, some
 from birt_engine.models.change import Change, Photo
+from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
+from birt_engine.models.lessons import classes_of_teachable
 from birt_engine.models.photos import find_image, photos_to_learn, photos_to_test
 from birt_engine.models.settings import checked_settings, first_preset, next_preset
-from birt_engine.planning.class_names import Naming, checked_name, match_names, near, other_reading
-from birt_engine.planning.lessons import classes_of_teachable
-from birt_engine.preset.schema import Preset
-from birt_engine.store.folder import Run, VersionStart
-from birt_engine.store.lookup import open_finished_run
-from birt_engine.store.model_file import MOST_NAME_LETTERS, find_model, is_model_name
+from birt_engine.runs.folder import Run, VersionStart
+from birt_engine.runs.lookup import open_finished_run
+from birt_engine.runs.model_file import MOST_NAME_LETTERS, find_model, is_model_name
 
 Paths = Sequence[str | Path]
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from birt_engine.common.errors import PresetError, Problem
+from birt_engine.config.presets.fields import flatten
+from birt_engine.config.presets.loading import load_preset
+from birt_engine.config.presets.other_images import for_other_images
+from birt_engine.config.presets.preset import Preset
+from birt_engine.config.schema.data import PROTOCOL_KEYS
 from birt_engine.memory.codecs import codec_for
 from birt_engine.methods.registry import find_method
-from birt_engine.preset.fields import flatten
-from birt_engine.preset.loading import load_preset
-from birt_engine.preset.other_images import for_other_images
-from birt_engine.preset.schema import Preset
-from birt_engine.schema.data import PROTOCOL_KEYS
 
 # Keys that divide or thin out a benchmark's data. A model learns every photo that it is given.
 _OF_BENCHMARKS = {

@@ -13,15 +13,15 @@ from birt_engine.backbones.architecture import Origin
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.common.tensor_files import digests_from, read_tensors
-from birt_engine.data.images import Images, MappedRows
+from birt_engine.config.presets.preset import Preset
+from birt_engine.data.images.image_set import Images, MappedRows
 from birt_engine.inference.model import load_saved_model
-from birt_engine.learner.parent import Parent, restore_parent
-from birt_engine.learner.row_files import StoredRows
 from birt_engine.memory.codecs import Codec, HalfPrecision, codec_for
-from birt_engine.preset.schema import Preset
-from birt_engine.store.folder import Run
-from birt_engine.store.image_record import ImageRecord
-from birt_engine.store.version_files import FEATURES, MEMORY, TEST
+from birt_engine.runs.folder import Run
+from birt_engine.runs.image_record import ImageRecord
+from birt_engine.runs.version_files import FEATURES, MEMORY, TEST
+from birt_engine.training.learner.parent import Parent, restore_parent
+from birt_engine.training.learner.row_files import StoredRows
 
 # The keys under which a learner's state holds its memory's rows. A version keeps them apart.
 ROW_KEYS = ("learner.memory.columns.representations", "learner.memory.columns.images")
@@ -90,7 +90,7 @@ class StoredVersion:
     def _learner_file(self) -> dict[str, Tensor]:
         """As a plain run's is, with the memory's rows in their place."""
         assert self.run
-        state = read_tensors(self.run.learner_path, str(self.run.finished()[1].learner_sha256))
+        state = read_tensors(self.run.learner_path, str(self.run.finished().saved.learner_sha256))
         for key in ROW_KEYS:
             if key in state and self.rows:
                 digests = digests_from(state["learner.memory.digests"])

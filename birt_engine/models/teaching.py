@@ -6,11 +6,11 @@ from typing import Any
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
+from birt_engine.models.lessons import LessonPlan, plan_lesson
 from birt_engine.models.packing import add_copy
 from birt_engine.models.planning import VersionPlan, plan_teaching
-from birt_engine.planning.lessons import LessonPlan, plan_lesson
-from birt_engine.store.folder import Run
-from birt_engine.store.lookup import open_finished_run
+from birt_engine.runs.folder import Run
+from birt_engine.runs.lookup import open_finished_run
 
 
 def teachable(reference: Run | str | Path) -> Run | str | Path:

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
 from birt_engine.common.progress import Progress
-from birt_engine.data.images import Images
-from birt_engine.learner.novelty import unit_features
+from birt_engine.config.presets.preset import Preset
+from birt_engine.data.images.image_set import Images
+from birt_engine.models.cross_validation import FoldFitter, OutOfFold, best_temperature
+from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of
 from birt_engine.models.next_learner import NextLearner
 from birt_engine.models.stored_version import StoredVersion
-from birt_engine.preset.schema import Preset
-from birt_engine.training.cross_validation import FoldFitter, OutOfFold, best_temperature
-from birt_engine.training.folds import FOLDS, familiarity_across_folds, folds_of
 from birt_engine.training.hardware import Hardware
+from birt_engine.training.learner.novelty import unit_features
 
 _GROWTH_TO_CALIBRATE = 1.25
 

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from filelock import Timeout
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.locks import lock_at
 from birt_engine.common.paths import models_folder
 from birt_engine.models.change import Change
 from birt_engine.models.planning import new_model_name
 from birt_engine.models.settings import next_preset
-from birt_engine.store.folder import Run
-from birt_engine.store.lookup import open_run
-from birt_engine.store.model_file import read_model, updating_model
-from birt_engine.store.summary import RunSummary
-from birt_engine.system.locks import lock_at
+from birt_engine.runs.folder import Run
+from birt_engine.runs.lookup import open_run
+from birt_engine.runs.model_file import read_model, updating_model
+from birt_engine.runs.summary import RunSummary
 
 _WAIT_SECONDS = 0.25
 

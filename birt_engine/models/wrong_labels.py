@@ -6,13 +6,13 @@ import torch
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
-from birt_engine.learner.scoring import likeliest_classes
+from birt_engine.models.cross_validation import FoldFitter
+from birt_engine.models.folds import folds_of
 from birt_engine.models.next_learner import labels_of
 from birt_engine.models.stored_version import StoredVersion, coded_images
-from birt_engine.store.folder import Run
-from birt_engine.training.cross_validation import FoldFitter
-from birt_engine.training.folds import folds_of
+from birt_engine.runs.folder import Run
 from birt_engine.training.hardware import Hardware, restoring_torch_settings
+from birt_engine.training.learner.scoring import likeliest_classes
 
 
 class Opinion(NamedTuple):
@@ -23,7 +23,7 @@ class Opinion(NamedTuple):
 
 def second_opinions(run: Run, progress: Progress) -> dict[str, Opinion]:
     """By digest, for each photo that has a row and is not alone in its class."""
-    if not run.finished()[1].refits:
+    if not run.finished().saved.refits:
         raise InputError(
             "Only a model that `birt-tui learn` made can doubt its labels",
             "That takes the untrained weights, which a plain run does not keep.",

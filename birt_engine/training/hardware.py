@@ -12,12 +12,12 @@ from typing import Self
 import psutil
 import torch
 
-from birt_engine.learner.devices import cuda_obstacle, pick_device
-from birt_engine.schema.runtime import Runtime
-from birt_engine.store.events import Started
-from birt_engine.system.allocator import keep_freed_memory
-from birt_engine.system.cores import usable_threads
-from birt_engine.system.memory_limit import memory_limit
+from birt_engine.common.allocator import keep_freed_memory
+from birt_engine.common.cores import usable_threads
+from birt_engine.common.memory_limit import memory_limit
+from birt_engine.config.schema.runtime import Runtime
+from birt_engine.runs.events import Started
+from birt_engine.training.learner.devices import cuda_obstacle, pick_device
 
 
 def fallback_warning(choice: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from birt_engine import InputError, runner
+from birt_engine import InputError, checks
 from birt_engine.common import format_bytes
 from birt_tui.commands.options import JsonOption, read_overrides
 from birt_tui.console.output import FAILED_RUN, show, show_json, tell
@@ -23,7 +23,7 @@ def doctor(assignments: RuntimeOption = None, as_json: JsonOption = False) -> No
     runtime = read_overrides(assignments)
     if others := [key for key in runtime if not key.startswith("runtime.")]:
         raise InputError(f"Cannot check {others[0]}", "Only runtime.* keys concern the machine.")
-    report = runner.check_machine(runtime)
+    report = checks.check_machine(runtime)
     if as_json:
         show_json(report)
     else:
@@ -34,7 +34,7 @@ def doctor(assignments: RuntimeOption = None, as_json: JsonOption = False) -> No
     raise typer.Exit(FAILED_RUN if report.faults else 0)
 
 
-def _findings(report: "runner.MachineReport") -> Iterator[tuple[str, str]]:
+def _findings(report: "checks.MachineReport") -> Iterator[tuple[str, str]]:
     machine, memory = report.machine, format_bytes(report.memory_bytes)
     limits = ", ".join(f"{cpus} by {source}" for source, cpus in report.cpu_limits.items())
     yield "Versions", ", ".join(f"{name} {version}" for name, version in machine.versions.items())

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import reports
+from birt_engine.studies import reports
 from birt_tui.commands.options import (
     JsonOption,
     RunArgument,

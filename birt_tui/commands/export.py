@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import common, reports
+from birt_engine import common
 from birt_engine.common import printable
+from birt_engine.studies import reports
 from birt_tui.commands.options import RunArgument, finished_run
 from birt_tui.console.output import show_text, tell
 

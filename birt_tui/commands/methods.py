@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import runner
+from birt_engine import checks
 from birt_tui.commands.options import JsonOption, SetOption, read_overrides
 from birt_tui.console.output import FAILED_RUN, show, show_json, tell
 
@@ -39,7 +39,7 @@ def check(
     """Try a method's training, exact resume, saved model and teaching, on a few tiny images."""
     from birt_tui.console.tables import table
 
-    findings = runner.check_method(name, read_overrides(assignments))
+    findings = checks.check_method(name, read_overrides(assignments))
     if as_json:
         show_json([finding._asdict() for finding in findings])
     else:

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, data, reports, store
+from birt_engine import InputError, data, runs
 from birt_engine.common import format_bytes, format_percent, printable
+from birt_engine.studies import reports
 from birt_tui.commands.options import (
     CsvOption,
     JsonOption,
@@ -89,7 +90,7 @@ def use(model: ModelArgument, version: Annotated[int, typer.Argument(metavar="VE
 @commands.command()
 def prune(model: ModelArgument, yes: YesOption = False) -> None:
     """Remove the versions before the one in use, and all traces of the photos only they knew."""
-    listed = store.read_model(model)
+    listed = runs.read_model(model)
     if older := [str(number) for number in listed.versions if number < listed.in_use]:
         question = f"Remove {data.counted(len(older), 'version')} of {model}: {data.some(older)}?"
         confirm(question, yes, f"The versions of {model} were kept")
@@ -129,7 +130,7 @@ def add(
 @commands.command()
 def delete(model: ModelArgument, yes: YesOption = False) -> None:
     """Delete a model, with all its versions."""
-    versions = data.counted(len(store.read_model(model).versions), "version")
+    versions = data.counted(len(runs.read_model(model).versions), "version")
     confirm(f"Delete {model} and its {versions}?", yes, f"The model {model} was kept")
     birt_engine.delete_model(model)
     _say(f"Deleted {model}.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import birt_engine
-from birt_engine import InputError, preset, store
+from birt_engine import InputError, config, runs
 from birt_engine.common import printable
 from birt_tui.commands import completion
 from birt_tui.console.output import tell
@@ -48,9 +48,9 @@ SetOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
-def finished_run(reference: str) -> "store.Run":
+def finished_run(reference: str) -> "runs.Run":
     """`latest` passes over runs that have not finished, and then says which run it is."""
-    run = store.open_finished_run(reference)
+    run = runs.open_finished_run(reference)
     if reference == "latest" and run.id != (newest := birt_engine.open_run(reference)).id:
         reason = "is not in use" if newest.listing_model() else "has not finished"
         tell(f"Using run {run.id} ({run.record.name}), as the newer {newest.id} {reason}.")
@@ -66,7 +66,7 @@ def confirm(question: str, yes: bool, refusal: str) -> None:
 
 
 def read_overrides(assignments: list[str] | None) -> dict[str, Any]:
-    return preset.parse_assignments(assignments or [])
+    return config.parse_assignments(assignments or [])
 
 
 def parse_duration(text: str) -> float:

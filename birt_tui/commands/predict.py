@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, reports
+from birt_engine import InputError
 from birt_engine.common import printable
+from birt_engine.studies import reports
 from birt_tui.commands.options import CsvOption, JsonOption, RunArgument, finished_run
 from birt_tui.console.output import show, show_json, show_text
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 import birt_engine
-from birt_engine import InputError, planning
+from birt_engine import InputError, training
 from birt_engine.common import presets_folder
 from birt_tui.commands.options import JsonOption, PresetArgument, SetOption, read_overrides
 from birt_tui.console.output import plain, show, show_json, show_text, tell
@@ -16,7 +16,7 @@ commands = typer.Typer(help="List, print and check presets.", no_args_is_help=Tr
 @commands.command("list")
 def list_all() -> None:
     """List the built-in presets and your own."""
-    from birt_engine.preset import list_presets
+    from birt_engine.config import list_presets
     from birt_tui.console.tables import table
 
     rows = [[file.name, file.owner, *_outline(file.path)] for file in list_presets()]
@@ -27,7 +27,7 @@ def list_all() -> None:
 
 
 def _outline(path: Path) -> list[object]:
-    from birt_engine.preset import load_template
+    from birt_engine.config import load_template
 
     try:
         preset = load_template(path)
@@ -44,7 +44,7 @@ def show_one(
     preset: PresetArgument, assignments: SetOption = None, as_json: JsonOption = False
 ) -> None:
     """Print a preset as TOML, with every default filled in."""
-    from birt_engine.preset import load_template, to_toml
+    from birt_engine.config import load_template, to_toml
 
     loaded = load_template(preset, read_overrides(assignments))
     if as_json:
@@ -59,7 +59,7 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
     from birt_tui.console.tables import facts, table
     from birt_tui.descriptions import plan_facts
 
-    plan = planning.checked_plan(birt_engine.load_preset(preset, read_overrides(assignments)))
+    plan = training.checked_plan(birt_engine.load_preset(preset, read_overrides(assignments)))
     sizes = ", ".join(str(len(task)) for task in plan.tasks)
     evaluation = f"{sum(plan.evaluation_counts):,} for {plan.preset.evaluated_on}"
     overview = [
@@ -68,8 +68,8 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
         ("Images", f"{sum(plan.train_counts):,} for training, {evaluation}"),
         *plan_facts(plan).items(),
         *(
-            [("Encoding", str(planning.encoding_cost(plan)))]
-            if planning.encoding_cost(plan)
+            [("Encoding", str(training.encoding_cost(plan)))]
+            if training.encoding_cost(plan)
             else []
         ),
     ]

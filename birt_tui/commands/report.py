@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from birt_engine import InputError, reports
+from birt_engine import InputError
+from birt_engine.studies import reports
 from birt_tui.commands import completion
 from birt_tui.commands.options import JsonOption
 from birt_tui.console.output import show_text, tell

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import Control, store
+from birt_engine import Control, runs
 from birt_tui import LAUNCHED
 from birt_tui.commands.options import (
     JsonOption,
@@ -47,13 +47,13 @@ def run(
     control = control_for(max_time)
     loaded = birt_engine.load_preset(preset, read_overrides(assignments))
     if headless or as_json or not has_terminal():
-        from birt_engine.api import train_new
+        from birt_engine.training import train_new
         from birt_tui.console.headless import train_headless
 
         raise typer.Exit(
-            train_headless(partial(store.Run.create, loaded), train_new, control, as_json)
+            train_headless(partial(runs.Run.create, loaded), train_new, control, as_json)
         )
-    from birt_tui.app import launch
+    from birt_tui.app.main import launch
 
     raise typer.Exit(launch(start=loaded, control=control))
 
@@ -79,6 +79,6 @@ def resume(
 
         work = partial(birt_engine.resume, device=device)
         raise typer.Exit(train_headless(lambda: opened, work, control, as_json))
-    from birt_tui.app import launch
+    from birt_tui.app.main import launch
 
     raise typer.Exit(launch(start=opened, control=control, device=device))

@@ -3,7 +3,7 @@
 import typer
 
 import birt_engine
-from birt_engine import store
+from birt_engine import runs
 from birt_tui.commands.options import JsonOption, RunArgument, YesOption, confirm, require_terminal
 from birt_tui.console.output import show, show_error, show_json, show_text
 
@@ -13,7 +13,7 @@ commands = typer.Typer(help="Look at saved runs, and manage them.", no_args_is_h
 @commands.command("list")
 def list_all(as_json: JsonOption = False) -> None:
     """List all runs, newest first."""
-    listing = store.scan_runs()
+    listing = runs.scan_runs()
     for error in listing.unreadable:
         show_error(error, label="Skipped")
     summaries = [summary for _, summary in listing.runs]
@@ -45,7 +45,7 @@ def watch(run: RunArgument) -> None:
     """Open a run in the app, and follow it while another process trains it."""
     opened = birt_engine.open_run(run)
     require_terminal(f"Use `birt-tui runs show {opened.id}`.")
-    from birt_tui.app import launch
+    from birt_tui.app.main import launch
 
     raise typer.Exit(launch(watch=opened))
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, serving
+from birt_engine import InputError, inference
 from birt_tui.commands.options import ModelArgument, finished_run
 from birt_tui.console.output import tell
 from birt_tui.signals import stopping_on_signals
@@ -67,7 +67,7 @@ def serve(
 
 def _token_for(host: str) -> str | None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not token and not serving.is_loopback(host):
+    if not token and not inference.is_loopback(host):
         raise InputError(
             f"Serving on {host or 'every address'} needs a token",
             f"Other machines could reach it. Set {TOKEN_VARIABLE} to a long random text, which "
@@ -100,4 +100,4 @@ def _log_to_stderr() -> None:
     handler = _Stderr()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[handler])
-    logging.getLogger(serving.__name__).setLevel(logging.INFO)
+    logging.getLogger(inference.__name__).setLevel(logging.INFO)

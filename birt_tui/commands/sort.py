@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, data, reports, sorting, store
+from birt_engine import InputError, data, inference, models, runs
 from birt_engine.common import printable
+from birt_engine.studies import reports
 from birt_tui.commands.options import (
     CsvOption,
     JsonOption,
@@ -59,7 +60,7 @@ def sort(
         raise InputError("Cannot read these images", "\n".join(faults))
 
 
-def _show_table(photos: "list[sorting.SortedPhoto]", folder: Path) -> None:
+def _show_table(photos: "list[inference.SortedPhoto]", folder: Path) -> None:
     from birt_tui.console.tables import table
 
     rows = [
@@ -85,9 +86,9 @@ def _show_table(photos: "list[sorting.SortedPhoto]", folder: Path) -> None:
         tell(f"These are the {_MOST_ROWS} most worth labelling. --csv and --json list them all.")
 
 
-def _tell_next_step(run: "store.Run", model: str, out: Path) -> None:
+def _tell_next_step(run: "runs.Run", model: str, out: Path) -> None:
     command = ["birt-tui", "teach", model, str(out / "classes")]
-    for name, folder in sorting.folder_names(run.finished()[0].class_names).items():
+    for name, folder in inference.folder_names(run.finished().class_names).items():
         if folder != name and (out.expanduser() / "classes" / folder).is_dir():
             command += ["--as", f"{folder}={name}"]
     tell(f"Copied them to {out}, where index.html shows them all.")
@@ -105,11 +106,11 @@ def review(
     ] = None,
 ) -> None:
     """Label photos by keyboard, and teach the answers as the model's next version."""
-    sorting.Review(model)
+    models.Review(model)
     if folder and not folder.expanduser().is_dir():
         raise InputError(f"{folder} is not a folder", "Give the folder that holds the photos.")
     require_terminal("Use `birt-tui sort MODEL FOLDER --out FOLDER` and a file manager.")
-    from birt_tui.app import launch
-    from birt_tui.screens.review import ReviewScreen
+    from birt_tui.app.main import launch
+    from birt_tui.app.review.screen import ReviewScreen
 
     raise typer.Exit(launch(screen=lambda: ReviewScreen(model, folder, asks=False)))

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from birt_engine import Control, InputError, reports, sweeps
+from birt_engine import Control, InputError
+from birt_engine.studies import reports, sweeps
 from birt_tui.commands.options import (
     JsonOption,
     PresetArgument,

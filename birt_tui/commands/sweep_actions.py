@@ -5,9 +5,10 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from birt_engine import Control, InputError, sweeps
-from birt_engine.reports import Selection, choose_winner, report_by_settings
-from birt_engine.store import Run
+from birt_engine import Control, InputError
+from birt_engine.runs import Run
+from birt_engine.studies import sweeps
+from birt_engine.studies.reports import Selection, choose_winner, report_by_settings
 from birt_tui.commands.report import save_winner
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json, tell
 from birt_tui.console.report_table import show_report

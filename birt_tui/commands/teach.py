@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from birt_engine import Control, InputError, data, models, store
+from birt_engine import Control, InputError, data, models, runs
 from birt_engine.common import printable
 from birt_tui.commands.options import (
     JsonOption,
@@ -150,13 +150,13 @@ def _pairs(
 
 
 def _train(
-    make_run: Callable[[], "store.Run"], control: Control, headless: bool, as_json: bool
+    make_run: Callable[[], "runs.Run"], control: Control, headless: bool, as_json: bool
 ) -> NoReturn:
     if headless or as_json or not has_terminal():
-        from birt_engine.api import train_new
+        from birt_engine.training import train_new
         from birt_tui.console.headless import train_headless
 
         raise typer.Exit(train_headless(make_run, train_new, control, as_json))
-    from birt_tui.app import launch
+    from birt_tui.app.main import launch
 
     raise typer.Exit(launch(start=make_run(), control=control))

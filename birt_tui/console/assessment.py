@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from birt_engine.common import format_percent
-from birt_engine.store import Assessment
+from birt_engine.runs import Assessment
 from birt_tui.console.tables import facts, table
 
 _CONFUSIONS = 10

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from birt_engine import Control, RunSummary
-from birt_engine.store import Run
+from birt_engine.runs import Run
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json
 from birt_tui.console.progress import showing_progress
 from birt_tui.console.tables import summary_report

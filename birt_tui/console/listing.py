@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from birt_engine import RunSummary
-from birt_engine.store import CAVEATS
+from birt_engine.runs import CAVEATS
 from birt_tui.run_columns import RUN_COLUMNS
 
 _HEADINGS = ("Id", "Name", "Method", "Status", "Made", "Time", "Last")

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
 from birt_engine.common import format_duration, printable
-from birt_engine.store import EventSink, Run, RunHistory
-from birt_engine.store import events as ev
+from birt_engine.runs import EventSink, Run, RunHistory
+from birt_engine.runs import events as ev
 from birt_tui.console.output import console, plain, tell
 from birt_tui.descriptions import describe_milestone, share_done
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from birt_engine.preset import format_value, preset_fields
+from birt_engine.config import format_value, preset_fields
 
 
 def reference_lines() -> Iterator[str]:

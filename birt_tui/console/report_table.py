@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Group
 from rich.table import Table
 
-from birt_engine.reports import Report, Sheet, default_measures, lay_out_all
+from birt_engine.studies.reports import Report, Sheet, default_measures, lay_out_all
 from birt_tui.console.output import plain, show
 from birt_tui.console.tables import table
 

@@ -12,8 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from birt_engine import RunSummary
 from birt_engine.common import format_duration, format_percent
-from birt_engine.store import Run
-from birt_engine.sweeps import SETTLED, summaries_of
+from birt_engine.runs import Run
+from birt_engine.studies.sweeps import SETTLED, summaries_of
 from birt_tui.console.output import console, plain, tell
 
 _READ_SECONDS = 1.0

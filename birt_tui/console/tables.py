@@ -11,7 +11,7 @@ from rich.table import Table
 from birt_engine import RunSummary
 from birt_engine.common import format_bytes, format_duration, format_percent
 from birt_engine.data import some
-from birt_engine.store import Variant, caveats_of, headline_variant, is_distinct
+from birt_engine.runs import Variant, caveats_of, headline_variant, is_distinct
 from birt_tui import descriptions
 from birt_tui.console.output import plain
 

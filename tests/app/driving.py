@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import birt_engine
 from birt_engine.common.paths import presets_folder
-from birt_engine.preset.toml_text import to_toml
-from birt_engine.store.folder import Run
-from birt_tui.app import BirtApp
-from birt_tui.training_queue import Job
+from birt_engine.config.presets.toml_text import to_toml
+from birt_engine.runs.folder import Run
+from birt_tui.app.main import BirtApp
+from birt_tui.app.studies.training_queue import Job
 from tests.support import tiny_preset
 
 ENDLESS = {"training.epochs": 100_000}

@@ -2,7 +2,7 @@
 
 from textual.app import App
 
-from birt_tui.widgets.chart import Chart, Figure, Series, thin
+from birt_tui.app.widgets.chart import Chart, Figure, Series, thin
 
 
 class OneChart(App):

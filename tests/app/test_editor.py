@@ -1,8 +1,8 @@
 """The presets screen."""
 
 from birt_engine import load_preset
-from birt_engine.preset.fields import preset_fields
-from birt_tui.widgets.editor.field_row import FieldRow
+from birt_engine.config.presets.fields import preset_fields
+from birt_tui.app.presets.field_row import FieldRow
 from tests.app.driving import save_preset, statuses, using
 
 

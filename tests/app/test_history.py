@@ -7,10 +7,10 @@ from PIL import Image
 import birt_engine
 from birt_engine import Control
 from birt_engine.common.paths import runs_folder
-from birt_engine.store.annotations import Annotations, read_annotations
-from birt_engine.store.folder import Run
-from birt_engine.store.recorder import set_status
-from birt_tui.widgets.chart import Chart
+from birt_engine.runs.annotations import Annotations, read_annotations
+from birt_engine.runs.folder import Run
+from birt_engine.runs.recorder import set_status
+from birt_tui.app.widgets.chart import Chart
 from tests.app.driving import ENDLESS, statuses, trained_run, using
 from tests.support import AWKWARD_NAMES, tiny_preset
 

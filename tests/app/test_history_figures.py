@@ -4,10 +4,10 @@ import itertools
 from types import SimpleNamespace
 
 import birt_engine
-from birt_engine.runner import session
-from birt_engine.store import recorder
+from birt_engine.runs import recorder
+from birt_engine.training import session
+from birt_tui.app.runs.history.table import _name
 from birt_tui.run_columns import RUN_COLUMNS
-from birt_tui.widgets.history.table import _name
 from tests.app.driving import using
 from tests.support import tiny_preset
 

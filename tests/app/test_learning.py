@@ -4,7 +4,7 @@ import shutil
 import threading
 
 import birt_engine
-from birt_tui.screens import learn
+from birt_tui.app.models.teaching import learn
 from tests.app.driving import statuses, using
 from tests.photos import draw_photos, model_settings
 

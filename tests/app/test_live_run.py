@@ -5,10 +5,10 @@ import time
 import warnings
 
 import birt_engine
-from birt_engine.store.folder import Run
-from birt_engine.training.fit import Fit
-from birt_tui.training_queue import Job, TrainingQueue
-from birt_tui.widgets.chart import Chart
+from birt_engine.runs.folder import Run
+from birt_engine.training.loop.fit import Fit
+from birt_tui.app.studies.training_queue import Job, TrainingQueue
+from birt_tui.app.widgets.chart import Chart
 from tests.app.driving import ENDLESS, save_preset, statuses, trained_run, using
 from tests.photos import photo_preset
 from tests.support import tiny_preset

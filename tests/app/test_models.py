@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import birt_engine
-from birt_engine.store.assessment import Assessment, Verdict
-from birt_tui.screens.models.compare import compare
-from birt_tui.staged_edits import StagedEdits
+from birt_engine.runs.assessment import Assessment, Verdict
+from birt_tui.app.models.compare import compare
+from birt_tui.app.models.staged_edits import StagedEdits
 from tests.app.driving import using
 from tests.photos import draw_photos, model_settings
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import birt_engine
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
 from tests.app.driving import using
 from tests.photos import draw_photos, photo_preset, photo_run
 

@@ -5,10 +5,10 @@ import math
 import pytest
 
 from birt_engine import Preset
-from birt_engine.store import events as ev
-from birt_engine.store.folder import Run
-from birt_engine.store.recorder import Recorder
-from birt_tui.app import BirtApp
+from birt_engine.runs import events as ev
+from birt_engine.runs.folder import Run
+from birt_engine.runs.recorder import Recorder
+from birt_tui.app.main import BirtApp
 from tests.app.driving import User
 
 TASKS = [["ant", "bee"], ["cat", "dog"], ["eel", "fox"]]

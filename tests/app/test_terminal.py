@@ -8,7 +8,7 @@ import sys
 import birt_engine
 from benchmarks.app import FIRST_WORDS
 from benchmarks.terminal import Terminal
-from birt_engine.preset.library import list_presets
+from birt_engine.config.presets.library import list_presets
 from tests.app.driving import ENDLESS
 from tests.support import tiny_arguments
 
@@ -39,5 +39,5 @@ def test_sigterm_keeps_unsaved_edits_as_a_preset():
 
 def test_the_first_screen_waits_for_none_of_the_heavy_libraries():
     heavy = {"torch", "numpy", "pydantic", "typer"}
-    check = f"import sys, birt_tui.app; print({heavy} & sys.modules.keys())"
+    check = f"import sys, birt_tui.app.main; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

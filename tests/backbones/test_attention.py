@@ -5,7 +5,7 @@ import torch
 
 from birt_engine.backbones import narrow_attention
 from birt_engine.backbones.blocks import SelfAttention
-from birt_engine.schema.model import Model
+from birt_engine.config.schema.model import Model
 
 ROWS, TOKENS, WIDTH = 5, 9, 24
 

@@ -6,9 +6,9 @@ from torch import nn
 from birt_engine import load_preset
 from birt_engine.backbones.blocks import Dropout, training_mode
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.planning.plan import plan_run
-from birt_engine.preset.library import list_presets
-from birt_engine.preset.loading import load_template
+from birt_engine.config.presets.library import list_presets
+from birt_engine.config.presets.loading import load_template
+from birt_engine.training.plan import plan_run
 from tests.support import tiny_preset
 
 

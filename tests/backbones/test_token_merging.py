@@ -6,7 +6,7 @@ from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.backbones.sizes import count_parameters, representation_shape
 from birt_engine.backbones.token_merging import TokenMerging
 from birt_engine.memory.codecs import codec_for
-from birt_engine.planning.plan import plan_run
+from birt_engine.training.plan import plan_run
 from tests.photos import photo_preset, photo_run, tiny_model
 
 

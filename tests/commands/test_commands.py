@@ -11,8 +11,8 @@ from typer.main import get_group
 from birt_tui.cli import cli
 from birt_tui.commands import run as run_command
 from birt_tui.commands.options import parse_duration
-from tests.reports.recorded import recorded_run
-from tests.store.helpers import written_run
+from tests.runs.helpers import written_run
+from tests.studies.recorded import recorded_run
 from tests.support import AWKWARD_NAMES, call, spawn, tiny_arguments
 
 SUMMARY_KEYS = """id status preset last_accuracy last_accuracy_before_finetune average_accuracy

@@ -3,7 +3,7 @@
 import pytest
 
 from birt_engine import InputError, open_run
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
 from tests.support import call, tiny_preset
 
 

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import birt_engine
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
 from tests.support import call
 
 

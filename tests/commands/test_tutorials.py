@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import birt_engine
-from birt_engine.preset import library, load_template, to_toml
+from birt_engine.config import load_template, to_toml
+from birt_engine.config.presets import library
 from scripts.tutorials import ROOT, follow
 from tests.photos import tiny_model
 from tests.support import call, forget_plug_ins, tiny_preset

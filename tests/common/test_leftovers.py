@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from birt_engine.common.files import replace_text, replacing
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
 from tests.support import tiny_preset
 
 KILLED_WHILE_WRITING = """

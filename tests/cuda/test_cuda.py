@@ -5,15 +5,9 @@ import torch
 
 import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA, SecondTask
-from birt_engine.runner.machine_check import check_machine
-from birt_engine.store import events as ev
-from tests.stepping import (
-    FAST_RECIPE,
-    NOISES,
-    assert_matches_oracle,
-    second_task,
-    with_noises,
-)
+from birt_engine.checks.machine import check_machine
+from birt_engine.runs import events as ev
+from tests.stepping import FAST_RECIPE, NOISES, assert_matches_oracle, second_task, with_noises
 from tests.support import tiny_preset
 from tests.training.test_on_accelerator import BACKBONES
 

@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from birt_engine.data.survey.checks import training_faults
-from birt_engine.data.survey.steps import survey_path
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.layouts.checks import training_faults
+from birt_engine.data.layouts.survey import survey_path
 
 ABC = ("ant", "bee", "cow")
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data.survey import archives
+from birt_engine.data.layouts import archives
 from tests.data.drawing import counts, draw, each, survey
 
 

@@ -17,14 +17,15 @@ import torch
 import birt_engine
 from birt_engine import InputError
 from birt_engine.common.progress import no_progress
-from birt_engine.data import cifar, decoded
-from birt_engine.data.caches import clear_caches, forget_images, list_caches
-from birt_engine.data.digests import content_digest
-from birt_engine.data.row_cache import RowCache
-from birt_engine.data.row_files import ENCODED, RowFiles
-from birt_engine.learner import encoded_cache
-from birt_engine.learner.encoded_files import encode_files
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.builtin import cifar
+from birt_engine.data.cache import decoded
+from birt_engine.data.cache.clearing import clear_caches, forget_images, list_caches
+from birt_engine.data.cache.row_cache import RowCache
+from birt_engine.data.cache.row_files import ENCODED, RowFiles
+from birt_engine.data.images.digests import content_digest
+from birt_engine.training.learner import encoded_cache
+from birt_engine.training.learner.encoded_files import encode_files
 from tests.data.drawing import draw, noise, survey
 from tests.photos import photo_preset, photo_run, photo_settings
 from tests.support import call

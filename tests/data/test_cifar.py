@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data import download as downloading
-from birt_engine.data.cifar import load_cifar
+from birt_engine.data.builtin import download as downloading
+from birt_engine.data.builtin.cifar import load_cifar
 
 BODY = bytes(100_000)
 MD5 = hashlib.md5(BODY).hexdigest()

@@ -4,7 +4,7 @@ import sys
 
 import birt_engine
 from birt_engine.data import overview
-from birt_engine.planning.plan import plan_run
+from birt_engine.training.plan import plan_run
 from tests.data.drawing import ABC, draw, each, touch
 from tests.support import call, tiny_preset
 

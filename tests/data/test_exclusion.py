@@ -9,8 +9,8 @@ import pytest
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.preset.loading import parse_assignments
-from birt_engine.preset.other_images import for_other_images
+from birt_engine.config.presets.loading import parse_assignments
+from birt_engine.config.presets.other_images import for_other_images
 from tests.data.drawing import ABC, counts, each, faults, keys_of, lay, offered, survey, touch
 
 

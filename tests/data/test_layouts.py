@@ -3,8 +3,8 @@ import unicodedata
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data.survey.steps import survey_path
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.layouts.survey import survey_path
 from tests.data.drawing import ABC, counts, each, faults, lay, offered, survey, touch
 
 BOTH = {"train": each(3), "test": each(2)}

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import birt_engine
-from birt_engine.store.folder import Run
-from birt_engine.sweeps.definition import Definition
-from birt_engine.sweeps.expansion import expand
-from birt_engine.sweeps.members import create_members
+from birt_engine.runs.folder import Run
+from birt_engine.studies.sweeps.definition import Definition
+from birt_engine.studies.sweeps.expansion import expand
+from birt_engine.studies.sweeps.members import create_members
 from tests.support import TINY, tiny_preset
 
 # As format 1 read the set below: names as text, eval/ left out, and 12 bits taken for 16.

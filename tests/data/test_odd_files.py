@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from birt_engine import InputError
-from birt_engine.data import pictures
-from birt_engine.data.pictures import UnreadablePictureError, read_picture
-from birt_engine.data.survey import archives
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images import pictures
+from birt_engine.data.images.pictures import UnreadablePictureError, read_picture
+from birt_engine.data.layouts import archives
 from tests.data.drawing import noise, survey
 from tests.data.test_archives import pack
 

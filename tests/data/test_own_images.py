@@ -8,10 +8,10 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.data import decoded
-from birt_engine.data.stream import load_stream
-from birt_engine.system.memory_limit import check_images_fit
-from tests.store.helpers import stopped_run
+from birt_engine.common.memory_limit import check_images_fit
+from birt_engine.data.cache import decoded
+from birt_engine.data.tasks.stream import load_stream
+from tests.runs.helpers import stopped_run
 from tests.support import call, tiny_preset
 
 

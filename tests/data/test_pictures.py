@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from birt_engine.data.pictures import UnreadablePictureError, decode, read_picture
-from birt_engine.schema.data import Data
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.pictures import UnreadablePictureError, decode, read_picture
 from tests.data.drawing import noise
 
 

@@ -7,11 +7,11 @@ import pytest
 
 import birt_engine
 from birt_engine.common.progress import no_progress
-from birt_engine.data.stream import load_stream
-from birt_engine.planning.plan import plan_run
-from birt_engine.preset.fields import settings_of
-from birt_engine.preset.loading import build_preset
-from birt_engine.preset.relevance import idle_keys
+from birt_engine.config.presets.fields import settings_of
+from birt_engine.config.presets.loading import build_preset
+from birt_engine.config.presets.relevance import idle_keys
+from birt_engine.data.tasks.stream import load_stream
+from birt_engine.training.plan import plan_run
 from tests.support import call, tiny_preset
 
 

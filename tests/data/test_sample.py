@@ -2,7 +2,7 @@ import numpy as np
 from PIL import Image
 
 import birt_engine
-from birt_engine.data.digits import load_digits
+from birt_engine.data.builtin.digits import load_digits
 from tests.support import call
 
 NAMES = {"zero": 0, "three": 3, "four": 4, "six": 6, "seven": 7}

@@ -11,16 +11,17 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
+from birt_engine.common import control_groups, memory_limit
 from birt_engine.common.progress import no_progress
-from birt_engine.data import decoded, formats
-from birt_engine.data.images import MappedRows
-from birt_engine.data.other_paths import load_labelled, load_lesson
+from birt_engine.config.schema.data import Data
+from birt_engine.data.cache import decoded
+from birt_engine.data.cache.row_files import DECODED, RowFiles
+from birt_engine.data.images import formats
+from birt_engine.data.images.image_set import MappedRows
 from birt_engine.data.overview import survey_data
-from birt_engine.data.row_files import DECODED, RowFiles
-from birt_engine.data.stream import load_stream
-from birt_engine.planning.plan import plan_run
-from birt_engine.schema.data import Data
-from birt_engine.system import control_groups, memory_limit
+from birt_engine.data.tasks.other_paths import load_labelled, load_lesson
+from birt_engine.data.tasks.stream import load_stream
+from birt_engine.training.plan import plan_run
 from tests.data.drawing import ABC, draw, noise, touch
 from tests.support import tiny_preset
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 import birt_engine
 from birt_engine.common.progress import no_progress
-from birt_engine.data.stream import load_stream
-from birt_engine.planning.plan import plan_run
+from birt_engine.data.tasks.stream import load_stream
+from birt_engine.training.plan import plan_run
 from tests.support import tiny_preset
 
 GREYS = {"n03": 200, "n01": 40, "n02": 120}

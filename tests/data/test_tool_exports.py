@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data.survey.checks import spelling
-from birt_engine.data.survey.image_index import ImageIndex
-from birt_engine.data.survey.table import Survey
+from birt_engine.data.layouts.checks import spelling
+from birt_engine.data.layouts.image_index import ImageIndex
+from birt_engine.data.layouts.table import Survey
 from tests.data.drawing import ABC, counts, each, faults, lay, offered, survey, touch
 from tests.data.test_label_files import IMAGES, table, write
 

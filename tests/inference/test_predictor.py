@@ -11,10 +11,10 @@ from PIL import ExifTags, Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.data.pictures import read_picture
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.pictures import read_picture
 from birt_engine.inference import onnx_export
 from birt_engine.inference.predictor import Predictor
-from birt_engine.schema.data import Data
 from tests.photos import draw_photos, photo_model
 
 ROOT = Path(__file__).parents[2]

@@ -13,8 +13,8 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.learner.scoring import threshold_for
-from birt_engine.store.assessment import Assessment, Verdict
+from birt_engine.runs.assessment import Assessment, Verdict
+from birt_engine.training.learner.scoring import threshold_for
 from tests.photos import draw_photos, photo_run
 from tests.stepping import FAST_RECIPE
 from tests.support import call, tiny_preset

@@ -5,9 +5,9 @@ import torch
 
 import birt_engine
 from birt_engine.common.errors import InputError
+from birt_engine.config.schema.memory import Memory
 from birt_engine.memory.episodic import EpisodicMemory
-from birt_engine.planning.plan import plan_run
-from birt_engine.schema.memory import Memory
+from birt_engine.training.plan import plan_run
 from tests.memory.test_codecs import random_tokens
 from tests.stepping import FAST_RECIPE, FILTERS
 from tests.support import call, tiny_arguments, tiny_preset

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from birt_engine.config.schema.memory import CODEC_FILES, Memory
 from birt_engine.memory.codecs import codec_for
-from birt_engine.schema.memory import CODEC_FILES, Memory
 
 
 def random_tokens(*shape, seed=0):

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import baseline
-from birt_engine.data.images import Images
+from birt_engine.config.schema.memory import Memory
+from birt_engine.data.images.image_set import Images
 from birt_engine.memory.episodic import EpisodicMemory
 from birt_engine.memory.herding import herd
-from birt_engine.schema.memory import Memory
-from birt_engine.training.exemplars import rank_exemplars
+from birt_engine.training.loop.exemplars import rank_exemplars
 from tests.stepping import random_pixels, second_task
 
 

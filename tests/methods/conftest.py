@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from birt_engine.config.presets import fields
+from birt_engine.config.presets import preset as schema
 from birt_engine.methods import Method, registry
-from birt_engine.preset import fields, schema
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plug-ins.md").read_text(encoding="utf-8")
 

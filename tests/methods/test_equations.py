@@ -15,11 +15,11 @@ from birt_engine.backbones.pretrained_blocks import PretrainedBlock
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
-from birt_engine.data.images import Images
-from birt_engine.learner.learner import Learner
-from birt_engine.learner.method_modules import add_method_modules
+from birt_engine.data.images.image_set import Images
 from birt_engine.methods.ranpac import best_penalty
 from birt_engine.methods.registry import method_named
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.learner.method_modules import add_method_modules
 from tests.photos import tiny_model
 from tests.stepping import one_step, random_pixels, second_task
 from tests.support import tiny_preset

@@ -10,13 +10,13 @@ import birt_engine
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
-from birt_engine.data.images import Images
-from birt_engine.learner.learner import Learner
+from birt_engine.data.images.image_set import Images
 from birt_engine.methods.birt import Birt
-from birt_engine.planning.plan import plan_run
-from birt_engine.store.folder import Run
-from birt_engine.training.memory_policy import MemoryWriter
-from tests.store.helpers import carry_on, outcome
+from birt_engine.runs.folder import Run
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.loop.memory_policy import MemoryWriter
+from birt_engine.training.plan import plan_run
+from tests.runs.helpers import carry_on, outcome
 from tests.support import tiny_preset
 
 

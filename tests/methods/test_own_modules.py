@@ -14,10 +14,10 @@ import birt_engine
 from birt_engine import InputError
 from birt_engine.common.tensor_files import read_tensors
 from birt_engine.methods import F, Method, registry
-from birt_engine.store.folder import Run
+from birt_engine.runs.folder import Run
 from tests.methods.conftest import forget_methods
 from tests.photos import photo_preset, photo_run
-from tests.store.helpers import carry_on, outcome
+from tests.runs.helpers import carry_on, outcome
 from tests.support import call, tiny_preset
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "format-1-results"

@@ -16,7 +16,7 @@ from tests.support import call, spawn, tiny_arguments
 PAGE = (Path(__file__).parents[2] / "docs" / "plug-ins.md").read_text(encoding="utf-8")
 SCRIPT = """
 import birt_engine
-from tests.store.helpers import outcome, stopped_run, uninterrupted
+from tests.runs.helpers import outcome, stopped_run, uninterrupted
 from tests.support import call, tiny_preset
 preset = tiny_preset({"method": "jitter", "jitter.std": 0.3})
 run = stopped_run(preset)

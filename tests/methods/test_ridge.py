@@ -5,7 +5,7 @@ import torch.nn.functional as F
 import birt_engine
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.task import Task
-from birt_engine.learner.learner import Learner
+from birt_engine.training.learner.learner import Learner
 from tests.stepping import FILTERS
 from tests.support import tiny_preset
 

@@ -8,12 +8,12 @@ import pytest
 import birt_engine
 from birt_engine.methods import registry
 from birt_engine.methods.source import MethodSource
-from birt_engine.store import events as ev
-from birt_engine.sweeps.definition import Definition
-from birt_engine.sweeps.expansion import expand
-from birt_engine.sweeps.members import create_members
-from tests.reports.recorded import recorded_run
-from tests.store.helpers import stopped_run
+from birt_engine.runs import events as ev
+from birt_engine.studies.sweeps.definition import Definition
+from birt_engine.studies.sweeps.expansion import expand
+from birt_engine.studies.sweeps.members import create_members
+from tests.runs.helpers import stopped_run
+from tests.studies.recorded import recorded_run
 from tests.support import TINY, call, forget_plug_ins, tiny_arguments, tiny_preset
 
 METHOD = '''

@@ -8,12 +8,12 @@ import torch
 
 import birt_engine
 from birt_engine import InputError
+from birt_engine.config.presets.toml_text import format_value
+from birt_engine.models.cross_validation import best_temperature
+from birt_engine.models.folds import NO_FOLD, folds_of
 from birt_engine.models.planning import plan_learning
-from birt_engine.preset.toml_text import format_value
-from birt_engine.training.cross_validation import best_temperature
-from birt_engine.training.folds import NO_FOLD, folds_of
 from tests.photos import draw_photos, model_settings, photo_model
-from tests.store.helpers import carry_on
+from tests.runs.helpers import carry_on
 from tests.support import call
 
 

@@ -8,10 +8,10 @@ from PIL import Image
 
 import birt_engine
 from birt_engine.backbones.pretrained_weights import load_pretrained
-from birt_engine.training.cross_validation import best_temperature
-from birt_engine.training.folds import near_duplicate_groups
+from birt_engine.models.cross_validation import best_temperature
+from birt_engine.models.folds import near_duplicate_groups
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.optimizers import Optimizers
+from birt_engine.training.loop.optimizers import Optimizers
 from tests.photos import COLOURS, draw_photos, model_settings, photo_preset
 
 

@@ -3,9 +3,9 @@ import typer
 from textual.geometry import Size
 
 import birt_engine
-from birt_engine.sorting import Review
-from birt_tui.screens.review import ReviewScreen
-from birt_tui.terminal_graphics import graphics
+from birt_engine.models import Review
+from birt_tui.app.review.screen import ReviewScreen
+from birt_tui.app.terminal_graphics import graphics
 from tests.app.driving import using
 from tests.photos import draw_photos
 

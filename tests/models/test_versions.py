@@ -8,12 +8,12 @@ import pytest
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.data.decoded import content_digest
-from birt_engine.learner.row_files import StoredRows
+from birt_engine.data.cache.decoded import content_digest
 from birt_engine.models.planning import plan_edit, plan_teaching
 from birt_engine.models.versions import model_turn
+from birt_engine.training.learner.row_files import StoredRows
 from tests.photos import draw_photos, model_settings, photo_model
-from tests.store.helpers import carry_on
+from tests.runs.helpers import carry_on
 from tests.support import call
 
 
@@ -168,7 +168,8 @@ def test_a_forgotten_photo_is_nowhere_in_the_home_after_pruning(tmp_path, home, 
     image = taught.image_record().find(content_digest(photo).hex())
     digests = [bytes.fromhex(digest) for digest in (image.digest, image.pixels)]
     rows = [
-        StoredRows(taught.path, taught.finished()[1], k)[digests[0]] for k in ("memory", "features")
+        StoredRows(taught.path, taught.finished().saved, k)[digests[0]]
+        for k in ("memory", "features")
     ]
     model = birt_engine.load_model("shop")
     rows += [model.read([photo]), model.encode(model.read([photo])).half()]

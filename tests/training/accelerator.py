@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from birt_engine.training import hardware
-from birt_engine.training.fit import Fit
-from birt_engine.training.graphs import StepRunner
+from birt_engine.training.loop.fit import Fit
+from birt_engine.training.loop.graphs import StepRunner
 
 META, CPU = torch.device("meta"), torch.device("cpu")
 COPIES = {"_to_copy", "copy_"}

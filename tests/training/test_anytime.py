@@ -3,13 +3,13 @@ import json
 from statistics import fmean
 
 import birt_engine
-from birt_engine.planning.plan import plan_run
-from birt_engine.reports.export import export_files
-from birt_engine.reports.figures import anytime_figure
-from birt_engine.reports.grouping import report_by_settings
-from birt_engine.reports.selection import select
-from birt_engine.store.folder import Run
-from tests.store.helpers import carry_on, outcome, uninterrupted
+from birt_engine.runs.folder import Run
+from birt_engine.studies.reports.export import export_files
+from birt_engine.studies.reports.figures import anytime_figure
+from birt_engine.studies.reports.grouping import report_by_settings
+from birt_engine.studies.reports.selection import select
+from birt_engine.training.plan import plan_run
+from tests.runs.helpers import carry_on, outcome, uninterrupted
 from tests.support import call, tiny_preset
 
 # Batch normalisation and dropout would both show a model that was scored in training mode.

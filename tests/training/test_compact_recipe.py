@@ -8,15 +8,15 @@ from PIL import Image
 
 import birt_engine
 from birt_engine.common.randomness import Generators
-from birt_engine.data.images import Images
-from birt_engine.planning.plan import plan_run
-from birt_engine.store.folder import Run
-from birt_engine.store.unlearnt import unlearnt_warnings
-from birt_engine.training.objectives import LearnTask
+from birt_engine.data.images.image_set import Images
+from birt_engine.runs.folder import Run
+from birt_engine.runs.unlearnt import unlearnt_warnings
+from birt_engine.training.loop.objectives import LearnTask
+from birt_engine.training.plan import plan_run
+from tests.models.test_lessons import kept
 from tests.photos import draw_photos, photo_run
-from tests.runner.test_lessons import kept
+from tests.runs.helpers import carry_on, outcome, uninterrupted
 from tests.stepping import FAST_RECIPE, FILTERS, random_pixels, second_task
-from tests.store.helpers import carry_on, outcome, uninterrupted
 from tests.support import tiny_preset
 
 PRODUCT = {"memory.codec": "product", "memory.codes": 2, "memory.bytes": 5_000}

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 import birt_engine
 from birt_engine.backbones.blocks import training_mode
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.store import events as ev
-from birt_engine.training.muon import MOMENTUM, Muon, orthogonalise
+from birt_engine.runs import events as ev
+from birt_engine.training.loop.muon import MOMENTUM, Muon, orthogonalise
 from tests.stepping import FAST_RECIPE, one_step, second_task, with_noises
 from tests.support import tiny_preset
 
@@ -88,7 +88,7 @@ def test_muon_follows_torchs_own():
 
 @pytest.mark.parametrize("method", ["birt", "er"])
 def test_the_recipe_resumes_exactly(monkeypatch, method):
-    monkeypatch.setattr("birt_engine.training.step_log.FLUSH_SECONDS", 0)
+    monkeypatch.setattr("birt_engine.training.loop.step_log.FLUSH_SECONDS", 0)
     preset = tiny_preset(FAST_RECIPE | {"method": method})
 
     def for_a_few_steps():

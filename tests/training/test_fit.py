@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.data.images import Images
-from birt_engine.learner.learner import Learner
-from birt_engine.schema.training import Training
-from birt_engine.training.fit import Fit, rate_factor
+from birt_engine.config.schema.training import Training
+from birt_engine.data.images.image_set import Images
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.objectives import LearnTask
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.loop.fit import Fit, rate_factor
+from birt_engine.training.loop.objectives import LearnTask
 from tests.stepping import random_pixels, task_of
 from tests.support import tiny_preset
 

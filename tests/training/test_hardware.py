@@ -10,10 +10,10 @@ import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA
 from birt_engine import InputError
 from birt_engine.backbones import narrow_attention
-from birt_engine.learner.devices import pick_device
-from birt_engine.system import nvidia
+from birt_engine.common import nvidia
 from birt_engine.training import hardware
 from birt_engine.training.hardware import Hardware, fallback_warning
+from birt_engine.training.learner.devices import pick_device
 from tests.support import call, tiny_arguments
 
 

@@ -8,15 +8,15 @@ import torch
 import birt_engine
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.tensor_files import under
-from birt_engine.data.stream import load_stream
-from birt_engine.learner.learner import Learner
-from birt_engine.planning.plan import plan_run
-from birt_engine.store import events as ev
-from birt_engine.store.history import RunHistory, Variant
-from birt_engine.training import objectives
+from birt_engine.data.tasks.stream import load_stream
+from birt_engine.runs import events as ev
+from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.passes import count_outcomes
-from birt_engine.training.trainer import Trainer
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.loop import objectives
+from birt_engine.training.loop.passes import count_outcomes
+from birt_engine.training.loop.trainer import Trainer
+from birt_engine.training.plan import plan_run
 from tests.stepping import FAST_RECIPE, task_of
 from tests.support import tiny_preset
 

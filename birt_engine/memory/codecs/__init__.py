@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
+from birt_engine.config.schema.memory import CODEC_FILES, Memory
 from birt_engine.memory.codecs.base import Codec
 from birt_engine.memory.codecs.half import HalfPrecision
-from birt_engine.schema.memory import CODEC_FILES, Memory
 
 __all__ = ["Codec", "HalfPrecision", "codec_for"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from birt_engine.schema.memory import Memory
+from birt_engine.config.schema.memory import Memory
 
 if TYPE_CHECKING:
     from torch import Tensor

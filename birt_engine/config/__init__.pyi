@@ -1,0 +1,15 @@
+from .presets.editing import Draft as Draft
+from .presets.editing import free_name as free_name
+from .presets.fields import preset_fields as preset_fields
+from .presets.fields import settings_of as settings_of
+from .presets.library import PresetFile as PresetFile
+from .presets.library import list_presets as list_presets
+from .presets.loading import anchor_path as anchor_path
+from .presets.loading import load_template as load_template
+from .presets.loading import parse_assignments as parse_assignments
+from .presets.other_images import for_other_images as for_other_images
+from .presets.relevance import idle_keys as idle_keys
+from .presets.toml_text import format_value as format_value
+from .presets.toml_text import to_toml as to_toml
+from .schema.data import Data as Data
+from .schema.fields import PresetField as PresetField

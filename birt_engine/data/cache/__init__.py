@@ -1,0 +1,1 @@
+"""The caches of decoded images, encoded rows and unpacked archives."""

@@ -1,0 +1,1 @@
+"""From a file to its pixels, and recognising an image by its contents."""

@@ -1,0 +1,129 @@
+"""Accounting for all that is not in the table, so that nothing is dropped in silence."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.formats import HEIC_ENDINGS, ending, is_unread_picture
+from birt_engine.data.layouts.groups import UNSPLIT, Group, class_names_of, images_of
+from birt_engine.data.layouts.listing import Folder
+from birt_engine.data.layouts.numbers import plain_number
+from birt_engine.data.layouts.split_names import NONE
+from birt_engine.data.layouts.table import Split, Survey, at_most, counted, some
+
+NO_TRAINING_IMAGES = "has no training images"
+HEIC_REMEDY = "To read HEIC, install the extra heic, or pip install pillow-heif."
+
+
+def check_groups(
+    groups: Sequence[Group], splits: Mapping[str, Split], data: Data, survey: Survey
+) -> None:
+    used = [group for group in groups if group.split in splits]
+    if not survey.rows:
+        survey.faults.append("it has no images" + " with a class" * bool(images_of(groups)))
+    trained = [group for group in used if splits[group.split or UNSPLIT] == "train"]
+    hollow = {g.class_name for g in trained if g.class_name and not g.folder.fault}
+    for name in sorted(hollow - set(class_names_of(trained))):
+        survey.faults.append(f"class {name} {NO_TRAINING_IMAGES}")
+    if unlabelled := images_of(group for group in used if not group.class_name):
+        survey.warnings.append(_left_out(unlabelled, "with no class", survey))
+    if data.scenario == "domains":
+        if homeless := [row.file for row in survey.rows if row.domain is None]:
+            survey.faults.append(f"no domain is given for {survey.some_files(homeless)}")
+        elif not survey.rows:
+            survey.faults.append("data.scenario=domains needs folders like DOMAIN/CLASS")
+    unused = [group for group in groups if group.split not in splits]
+    survey.warnings += at_most(list(_unused_splits(unused, data, survey)), "split")
+    survey.warnings += at_most(list(_alike(survey.class_names)), "pair")
+
+
+def _left_out(images: Sequence[str], why: str, survey: Survey) -> str:
+    survey.skipped += images
+    return f"Left out {counted(len(images), 'image')} {why}: {survey.some_files(images)}."
+
+
+def _unused_splits(unused: Sequence[Group], data: Data, survey: Survey) -> Iterator[str]:
+    by_split = defaultdict(list)
+    for group in unused:
+        by_split[group.split].append(group)
+    for split, groups in by_split.items():
+        if not (images := images_of(groups)):
+            continue
+        if split is None:
+            survey.skipped += images
+            places = some(dict.fromkeys(map(_place, (g for g in groups if g.images))))
+            yield f"Left out {counted(len(images), 'image')} beside the others, in {places}."
+        elif not class_names_of(groups):
+            yield _left_out(images, f"of {split}, which have no class", survey)
+        elif data.train or data.test or data.validation == NONE:  # so it is meant
+            survey.notes.append(_left_out(images, f"of the split {split}", survey))
+        else:
+            yield _left_out(images, f"of the split {split}", survey)
+
+
+def _place(group: Group) -> str:
+    """The outermost folder that was left out."""
+    parts = group.folder.parts
+    return "/".join(parts[: len(parts) - len(group.parts) + 1]) or "the top folder"
+
+
+def spelling(name: str) -> str:
+    """The same for names that differ only by case, spacing or the spelling of a number."""
+    plain = re.sub(r"[0-9]+(\.[0-9]+)?", lambda number: plain_number(number[0]), name.casefold())
+    return re.sub(r"(?!^-[0-9])[\s_-]+", "", plain)
+
+
+def _alike(names: Iterable[str]) -> Iterator[str]:
+    by_spelling = defaultdict(list)
+    for name in names:
+        by_spelling[spelling(name)].append(repr(name))
+    for alike in by_spelling.values():
+        if len(alike) > 1:
+            yield f"The classes {' and '.join(alike[:3])} differ only by case, spacing or zeros."
+
+
+def check_files(
+    folders: Sequence[Folder],
+    groups: Sequence[Group],
+    label_files: Collection[str],
+    survey: Survey,
+) -> None:
+    beside = {group.folder.path for group in groups if group.split is None}
+    by_parts = {folder.parts: folder for folder in folders}
+    left_out = []
+    for folder in folders:
+        name = survey.relative(folder.path) if folder.fault or folder.path in beside else ""
+        if folder.fault and (folder.path in beside or by_parts[folder.parts[:-1]].images):
+            left_out.append(f"Left out {name}, which {folder.fault}.")
+        elif folder.fault:
+            survey.faults.append(f"{name} {folder.fault}")
+        elif name and not folder.images and not folder.others:
+            left_out.append(f"Left out the empty folder {name}.")
+    survey.warnings += at_most(left_out, "folder")
+    others = [path for folder in folders for path in folder.others]
+    if unread := list(filter(is_unread_picture, others)):
+        endings = sorted({ending(path) for path in unread})
+        remedy = HEIC_REMEDY if HEIC_ENDINGS & set(endings) else "Convert them to PNG or JPEG."
+        why = f"of a format that is not read ({', '.join(endings)})"
+        survey.warnings.append(f"{_left_out(unread, why, survey)} {remedy}")
+    read = {*unread, *map(os.path.normpath, label_files)}
+    if others := [path for path in others if path not in read]:
+        survey.skipped += others
+        count, examples = counted(len(others), "file"), survey.some_files(others)
+        survey.notes.append(f"Skipped {count} of no image format: {examples}.")
+
+
+def training_faults(survey: Survey, fewest_classes: int = 2) -> Iterator[str]:
+    """What stands in the way of training, though not of evaluating."""
+    trained = {row.class_name for row in survey.rows if row.split == "train"}
+    if survey.rows and len(trained) < fewest_classes:
+        found = f"has only {some(trained)}" if trained else "has no training images"
+        needed = "a class folder or a label file's rows for each of at least 2 classes"
+        yield f"it needs {needed}, and {found}"
+        return
+    strays = {(row.split, row.class_name) for row in survey.rows if row.class_name not in trained}
+    for split, name in sorted(strays):
+        if split == "test":
+            yield f"test class {name} is not a class of training"

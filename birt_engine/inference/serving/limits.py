@@ -1,0 +1,76 @@
+"""The bounds on what requests may take of the server's memory and time."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BytesIO
+
+from PIL import Image
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from birt_engine.data.images.formats import picture_formats
+
+MOST_BODY_BYTES = 32_000_000
+MOST_BODY_SECONDS = 30.0
+MOST_PIXELS = 65_000_000
+MOST_IMAGES = 32  # in one request
+MOST_REQUESTS = 64  # that are arriving, waiting or being answered
+
+
+class RequestQueue:
+    """Counts the requests that hold memory. Only the event loop uses it."""
+
+    def __init__(self) -> None:
+        self._length = 0
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        if self._length >= MOST_REQUESTS:
+            message = f"The queue of {MOST_REQUESTS} requests is full. Try again shortly."
+            raise HTTPException(429, message, {"Retry-After": "1"})
+        self._length += 1
+        try:
+            yield
+        finally:
+            self._length -= 1
+
+
+async def read_body(request: Request) -> bytes:
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise HTTPException(415, "The body is compressed. Send it as it is.")
+    _check_length(int(request.headers.get("content-length", 0)))
+    body = bytearray()
+    try:
+        async with asyncio.timeout(MOST_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                _check_length(len(body))
+    except (TimeoutError, ClientDisconnect):
+        message = f"The body did not arrive within {MOST_BODY_SECONDS:g} seconds."
+        raise HTTPException(408, message, {"Connection": "close"}) from None
+    return bytes(body)
+
+
+def _check_length(length: int) -> None:
+    if length > MOST_BODY_BYTES:
+        message = f"The body is over {MOST_BODY_BYTES / 1e6:g} MB. Send a smaller file."
+        raise HTTPException(413, message)
+
+
+def open_header(image: bytes) -> Image.Image:
+    """The picture's format and size, without decoding it."""
+    return Image.open(BytesIO(image), formats=sorted(set(picture_formats().values())))
+
+
+def check_pixels(image: bytes) -> None:
+    is_too_large = False
+    with suppress(Exception):  # decoding says what is wrong with a damaged file
+        try:
+            width, height = open_header(image).size
+            is_too_large = width * height > MOST_PIXELS
+        except Image.DecompressionBombError:
+            is_too_large = True
+    if is_too_large:
+        message = f"The picture is over {MOST_PIXELS / 1e6:g} megapixels. Make it smaller."
+        raise HTTPException(413, message)

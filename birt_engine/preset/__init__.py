@@ -1,5 +1,0 @@
-"""Presets: their schema, where they live, and what they imply. Imports without torch."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

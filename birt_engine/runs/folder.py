@@ -1,0 +1,290 @@
+"""One run's folder. It opens anywhere, without the data set, a GPU or torch."""
+
+import secrets
+import shutil
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from pydantic import ValidationError
+
+from birt_engine.common.errors import InputError
+from birt_engine.common.files import remove, replace_text, retry_while_in_use
+from birt_engine.common.leftovers import partial_beside, remove_leftovers
+from birt_engine.common.paths import runs_folder
+from birt_engine.config.presets.preset import Preset
+from birt_engine.methods.registry import method_named
+from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.event_log import LogReader
+from birt_engine.runs.events import Prepared, Status, WeightsSaved
+from birt_engine.runs.heartbeat import claim, live_writer, refuse_if_live
+from birt_engine.runs.history import RunHistory
+from birt_engine.runs.image_record import ImageRecord, read_image_record
+from birt_engine.runs.lineage import Inheritance
+from birt_engine.runs.model_file import ModelFile, find_model
+from birt_engine.runs.record_file import RECORD_FILE, read_record, write_record
+from birt_engine.runs.summary import Results, RunRecord, RunSummary, collect_results
+
+PRESET_FILE = "preset.toml"
+INHERITED_FOLDER = "inherited"
+CHANGE_FILE = "change.json"
+LIVE_STATUSES = ("running", "paused")
+_ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
+
+
+def new_run_id() -> str:
+    return "".join(secrets.choice(_ID_ALPHABET) for _ in range(8))
+
+
+class VersionStart(NamedTuple):
+    """What makes a new run a version of a model."""
+
+    model: str
+    text: str
+    change_json: str
+
+
+class Finished(NamedTuple):
+    """What a finished run's model is, and what the run saved."""
+
+    prepared: Prepared
+    saved: WeightsSaved
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.prepared.class_names
+
+
+class Run:
+    """A run on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = read_record(path)
+        self._finished: Finished | None = None
+
+    @classmethod
+    def create(
+        cls,
+        preset: Preset,
+        *,
+        sweep: str | None = None,
+        sweep_variant: str | None = None,
+        inherited: Inheritance | None = None,
+        inherited_files: Iterable[Path] = (),
+        version: VersionStart | None = None,
+    ) -> Self:
+        """Make a queued run. A lesson gets its own copy of its parent's files."""
+        from birt_engine.config.presets.toml_text import (
+            to_toml,  # slow to import, and readers never need it
+        )
+
+        record = RunRecord(
+            id=new_run_id(),
+            name=preset.name,
+            created=datetime.now(UTC),
+            sweep=sweep,
+            sweep_variant=sweep_variant,
+            preset=preset,
+            taught_from=inherited.chain[-1].id if inherited else None,
+            inherited=inherited,
+            traits=method_named(preset.method).traits(preset),
+        )
+        if version:
+            record = record.model_copy(update={"model": version.model, "change": version.text})
+        path = runs_folder() / record.id
+        remove_leftovers(path.parent, rf"\.[{_ID_ALPHABET}]{{8}}")  # as version 0.1.0 named them
+        unfinished = partial_beside(path)
+        try:
+            unfinished.mkdir(parents=True)
+            (unfinished / PRESET_FILE).write_text(to_toml(preset), encoding="utf-8")
+            (unfinished / "events.jsonl").touch()
+            for file in inherited_files:
+                (unfinished / INHERITED_FOLDER).mkdir(exist_ok=True)
+                shutil.copyfile(file, unfinished / INHERITED_FOLDER / file.name)
+            if version:
+                replace_text(unfinished / INHERITED_FOLDER / CHANGE_FILE, version.change_json)
+            write_record(unfinished, record)
+            retry_while_in_use(lambda: unfinished.rename(path))
+        except OSError as error:
+            shutil.rmtree(unfinished, ignore_errors=True)
+            message = f"{error.strerror}. Set BIRT_TUI_HOME to keep runs elsewhere."
+            raise InputError(f"Cannot make a run in {path.parent}", message) from error
+        return cls(path)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def reference(self) -> str:
+        """What finds this run again: its id, or its folder when that lies elsewhere."""
+        return self.id if self.path == runs_folder() / self.id else str(self.path)
+
+    @property
+    def preset(self) -> Preset:
+        return self.record.preset
+
+    @property
+    def events_path(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def summary_path(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def weights_path(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def learner_path(self) -> Path:
+        return self.path / "learner.safetensors"
+
+    @property
+    def evaluation_path(self) -> Path:
+        return self.path / "evaluation.json"
+
+    def inherited(self, own: Path) -> Path:
+        """A lesson's copy of its parent's such file, which it holds until it has finished."""
+        return self.path / INHERITED_FOLDER / own.name
+
+    @property
+    def checkpoints_path(self) -> Path:
+        return self.path / "checkpoints"
+
+    def thumbnails_path(self, label: int) -> Path:
+        """A PNG strip of square pictures, left to right in herding order."""
+        return self.path / "thumbnails" / f"{label}.png"
+
+    @property
+    def is_live(self) -> bool:
+        return live_writer(self.path) is not None
+
+    def refuse_if_live(self) -> None:
+        refuse_if_live(self.path)
+
+    def history(self) -> RunHistory:
+        follower = RunFollower(self)
+        follower.poll()
+        return follower.history
+
+    def finished(self) -> Finished:
+        """Refuses a run that has no final weights."""
+        if self._finished:
+            return self._finished
+        history = self.history()
+        if history.prepared is None or history.saved is None:
+            message = f"It is {history.status}. Finish it with `birt-tui resume {self.reference}`."
+            raise InputError(f"Run {self.id} has no final weights", message)
+        finished = Finished(history.prepared, history.saved)
+        if history.status == "finished":  # until then, a resume may rewind the log
+            self._finished = finished
+        return finished
+
+    def evaluation(self) -> Assessment | None:
+        """The headline model's answers on the held-out images. Format 1 kept none."""
+        try:
+            return Assessment.model_validate_json(self.evaluation_path.read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Other names by which lessons gave its classes."""
+        given = self.record.inherited.aliases if self.record.inherited else {}
+        given = self.image_record().aliases if self.record.model else given
+        classes = self.finished().class_names
+        return {name: meant for name, meant in given.items() if name not in classes}
+
+    def image_record(self) -> ImageRecord:
+        """Of a finished run. Formats 1 and 2 kept none, so theirs is empty and says so."""
+        if not self.record.records_images:
+            return ImageRecord(unrecorded_run=self.id)
+        return read_image_record(self.path)
+
+    def summary(self) -> RunSummary:
+        was_live = self.is_live
+        try:
+            results = Results.model_validate_json(self.summary_path.read_bytes())
+        except (OSError, ValidationError):  # the file only saves folding the events
+            results = collect_results(self.preset, self.history())
+        results.status = self.true_status(results.status, was_live)
+        return self.summarise(results)
+
+    def summarise(self, results: Results) -> RunSummary:
+        model = self.listing_model()
+        in_use = bool(model and model.in_use == self.record.version)
+        return RunSummary(**vars(self.record), **vars(results), in_use=in_use)
+
+    def listing_model(self) -> ModelFile | None:
+        """The model in this home that counts the run among its versions."""
+        model = find_model(self.record.model) if self.record.model else None
+        is_listed = model and model.versions.get(self.record.version or 0) == self.reference
+        return model if is_listed else None
+
+    def true_status(self, recorded: Status, was_live: bool) -> Status:
+        """Asking before and after the read keeps a run that just ended from looking killed."""
+        if recorded in LIVE_STATUSES and not was_live and not self.is_live:
+            return "interrupted"
+        return recorded
+
+    def rename(self, name: str) -> None:
+        if not 1 <= len(name.strip()) <= 200:
+            raise InputError("Cannot rename the run", "A name takes 1 to 200 characters.")
+        self.update_record(name=name.strip())
+
+    def relocate_data(self, folder: str | Path) -> None:
+        """Say where the images are now. Resuming still checks that they are the same."""
+        from birt_engine.config.presets.fields import settings_of
+        from birt_engine.config.presets.loading import anchor_path, build_preset
+
+        moved = anchor_path({"data.path": folder}, Path.cwd())
+        preset = build_preset(settings_of(self.preset) | moved, f"of run {self.id}")
+        with claim(self.path):
+            self.update_record(preset=preset)
+
+    def update_record(self, **changes: object) -> None:
+        record = read_record(self.path).model_copy(update=changes)
+        write_record(self.path, record)
+        self.record = record
+        if "preset" in changes:
+            from birt_engine.config.presets.toml_text import to_toml
+
+            replace_text(self.path / PRESET_FILE, to_toml(record.preset))
+
+    def delete(self) -> None:
+        if model := self.listing_model():
+            raise InputError(
+                f"Run {self.id} is version {self.record.version} of the model {model.name}",
+                "`birt-tui models prune` removes a model's older versions, and `birt-tui models "
+                "delete` all of them.",
+            )
+        with claim(self.path):
+            remove(self.path / RECORD_FILE)
+        retry_while_in_use(lambda: shutil.rmtree(self.path.resolve()))
+        self.path.unlink(missing_ok=True)  # it may have been a link to the folder
+
+
+class RunFollower:
+    """Keeps a history up to date with a run's log, whoever writes it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.history = RunHistory()
+        self._reader = LogReader(run.events_path)
+        self._recorded_status = self.history.status
+
+    def poll(self) -> bool:
+        """Fold in what is new, and say whether anything changed. A rewind replaces `history`."""
+        shown_status, was_live = self.history.status, self.run.is_live
+        events, rewound = self._reader.read()
+        self.history.status = self._recorded_status
+        if rewound:
+            self.history = RunHistory()
+        for event in events:
+            self.history.apply(event)
+        self._recorded_status = self.history.status
+        self.history.status = self.run.true_status(self._recorded_status, was_live)
+        return bool(events) or rewound or self.history.status != shown_status

@@ -1,2 +1,0 @@
-from .data import Data as Data
-from .fields import PresetField as PresetField

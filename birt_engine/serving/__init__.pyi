@@ -1,1 +1,0 @@
-from .access import is_loopback as is_loopback

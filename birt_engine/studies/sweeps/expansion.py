@@ -1,0 +1,180 @@
+"""Expands a preset and a sweep's definition into each run's preset, or reports all problems."""
+
+import hashlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from birt_engine.common.errors import InputError, PresetError
+from birt_engine.common.text import slug
+from birt_engine.config.presets.fields import preset_fields
+from birt_engine.config.presets.library import find_preset
+from birt_engine.config.presets.loading import build_preset, read_settings
+from birt_engine.config.presets.preset import Preset
+from birt_engine.runs.lookup import scan_runs
+from birt_engine.studies.reports.differences import deciding_settings, describe_settings
+from birt_engine.studies.sweeps.definition import MAX_RUNS, Definition, Settings
+from birt_engine.training.plan import plan_run
+from birt_engine.training.resources import check_fit_on_host
+
+MAX_NAME = 200
+_NAMED_IN_A_FAULT = 3
+
+
+class Trial(NamedTuple):
+    """One run that a sweep asks for."""
+
+    variant: str | None
+    preset: Preset
+
+    @property
+    def identity(self) -> str:
+        """Never stored: a saved preset gains a later release's defaults when it is read."""
+        return json.dumps([self.variant, deciding_settings(self.preset)])
+
+
+class Sweep(NamedTuple):
+    name: str
+    trials: list[Trial]  # seed by seed, so that a sweep cut short still has every row
+    warnings: list[str]
+
+
+class _Combination(NamedTuple):
+    variant: str | None
+    label: str
+    settings: Settings
+
+
+def expand(
+    preset: str | Path, definition: Definition, name: str | None = None, trains_here: bool = True
+) -> Sweep:
+    """Later layers win: the preset, the shared settings, the variant, the grid, the seed."""
+    path = find_preset(preset)
+    base = read_settings(path) | definition.shared
+    title = f"Invalid sweep of {path}"
+    if faults := list(_definition_faults(definition, name)):
+        raise InputError(title, "\n".join(faults))
+    combinations = list(_combine(definition))
+    name = name or _derive_name(base, definition)
+    base = _first_reading(base, definition, name) | base
+    trials: dict[str, Trial] = {}
+    first_presets: list[Preset] = []
+    labels_by_fault: dict[str, dict[str, None]] = defaultdict(dict)
+    for seed, combination in product(definition.seeds or [base.get("seed", 0)], combinations):
+        try:
+            built = build_preset(base | combination.settings | {"seed": seed}, str(path))
+            if len(first_presets) < len(combinations):  # the plan is the same for every seed
+                plan = plan_run(built)
+                if trains_here:
+                    check_fit_on_host(plan)
+                first_presets.append(built)
+        except InputError as error:
+            problems = error.problems if isinstance(error, PresetError) else [error]
+            for problem in problems:
+                labels_by_fault[str(problem)][combination.label] = None
+            continue
+        trial = Trial(combination.variant, _named(built, combination.label))
+        trials.setdefault(trial.identity, trial)
+    if labels_by_fault:
+        faults = [
+            fault + _place(list(labels), len(combinations))
+            for fault, labels in labels_by_fault.items()
+        ]
+        raise InputError(title, "\n".join(faults))
+    warnings = list(_twin_warnings(combinations, first_presets))
+    return Sweep(name, list(trials.values()), warnings)
+
+
+def _first_reading(base: Settings, definition: Definition, name: str) -> Settings:
+    """More runs of a stored sweep must read its images by the rules that the others did."""
+    if "data.path" not in {*base, *definition.grid}.union(*definition.variants.values()):
+        return {}
+    readings = {s.preset.data.reading for _, s in scan_runs().runs if s.sweep == name}
+    return {"data.reading": min(readings)} if readings else {}
+
+
+def _definition_faults(definition: Definition, name: str | None) -> Iterator[str]:
+    grid, variants = definition.grid, definition.variants
+    runs = math.prod(len(axis) or 1 for axis in [variants, definition.seeds, *grid.values()])
+    if runs > MAX_RUNS:
+        yield f"It has {runs:,} runs, and the limit is {MAX_RUNS:,}. Split it."
+    for text in [*variants, *([] if name is None else [name])]:
+        if not text.strip() or len(text) > MAX_NAME:
+            yield f"A sweep's or a variant's name takes 1 to {MAX_NAME} characters."
+    if name == "latest":
+        yield "The name latest stands for the newest run. Choose another."
+    if "name" in grid:
+        yield "name: decides nothing, so it cannot be in the grid"
+    if "seed" in grid or any("seed" in settings for settings in variants.values()):
+        yield "seed: give the seeds once, with --seeds or as seeds = [0, 1] in the sweep file"
+    for key in grid:
+        if setters := [variant for variant, settings in variants.items() if key in settings]:
+            yield f"{key}: is set by both the grid and the variant {setters[0]}; keep one"
+
+
+def _combine(definition: Definition) -> Iterator[_Combination]:
+    variants = definition.variants or {"": {}}
+    for (variant, settings), *values in product(variants.items(), *definition.grid.values()):
+        point = dict(zip(definition.grid, values, strict=True))
+        # Most runs that differ only in runtime.* would count as one, so these go into the variant.
+        runtime = {key: value for key, value in point.items() if _is_runtime(key)}
+        yield _Combination(
+            variant=_join(variant, describe_settings(runtime)) or None,
+            label=_join(variant, describe_settings(point)),
+            settings=settings | point,
+        )
+
+
+def _is_runtime(key: str) -> bool:
+    """Stored sweeps are found again by variants and names that follow this very rule."""
+    return key.startswith("runtime.")
+
+
+def _join(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _named(preset: Preset, label: str) -> Preset:
+    seed = f", seed {preset.seed}"
+    name = _join(preset.name, label)[: MAX_NAME - len(seed)] + seed
+    return preset.model_copy(update={"name": name})
+
+
+def _place(labels: list[str], combinations: int) -> str:
+    if len(labels) == combinations:
+        return ""
+    more = len(labels) - _NAMED_IN_A_FAULT
+    return f" (in {'; '.join(labels[:_NAMED_IN_A_FAULT])}{f'; and {more} more' * (more > 0)})"
+
+
+def _twin_warnings(combinations: list[_Combination], presets: list[Preset]) -> Iterator[str]:
+    """As when an ablation switches off a noise that the preset does not use."""
+    seen: dict[str, _Combination] = {}
+    for combination, preset in zip(combinations, presets, strict=True):
+        effective = deciding_settings(preset)
+        for gate, chance in preset.gate_probabilities.items():
+            effective |= {k: chance for k in effective if k.endswith(f".{gate}.probability")}
+        twin = seen.setdefault(json.dumps([effective, preset.runtime.model_dump()]), combination)
+        if twin.label != combination.label:
+            keys = sorted(twin.settings.keys() ^ combination.settings.keys())
+            idle = describe_settings({key: effective[key] for key in keys if key in effective})
+            cause = f", as the preset in effect has {idle}" if idle else ""
+            yield f"{twin.label} and {combination.label} are the same experiment{cause}."
+
+
+def _derive_name(base: Settings, definition: Definition) -> str:
+    """It stays the same with more seeds, grid values or variants, and with new preset fields."""
+    fields = preset_fields()
+    chosen = {
+        key: float(value) if isinstance(value, int) and abs(value) < 1e308 else value
+        for key, value in base.items()
+        if key in fields and not _is_runtime(key) and key not in ("name", "seed", *definition.grid)
+        if value != fields[key].default
+    }
+    digest = hashlib.sha256(json.dumps(chosen, sort_keys=True, default=str).encode()).hexdigest()
+    words = [str(base["name"]), definition.title, *sorted(definition.grid)]
+    return f"{slug('-'.join(filter(None, words)))}-{digest[:6]}"

@@ -1,1 +1,0 @@
-from .spinning import limit_spinning as limit_spinning

@@ -1,0 +1,97 @@
+"""Passes over un-augmented images in evaluation mode: to start the head, and to evaluate."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.classifier import Classifier
+from birt_engine.common.task import Task
+from birt_engine.data.images.image_set import Images
+from birt_engine.runs.events import Evaluated, LessonBegan
+from birt_engine.training.learner.encoding import Poll, encoded
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.learner.scoring import answer
+
+
+@torch.no_grad()
+def mean_features(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Tensor:
+    """The direction in which one class's features lie."""
+    features = map(backbone.classifier.features, encoded(backbone, images, rows, poll))
+    return F.normalize(F.normalize(torch.cat(list(features))).mean(dim=0), dim=0)
+
+
+def point_at_new_classes(learner: Learner, images: Images, poll: Poll) -> None:
+    """Start each new class's weights in the head at the mean of its features."""
+    task = learner.method.task
+    new = range(task.known, task.seen)
+    rows = [images.rows_of(label, task.train) for label in new]
+    means = [mean_features(learner.backbone, images, each, poll) for each in rows]
+    for classifier in learner.classifiers if means else []:
+        classifier.head.point_at(new, torch.stack(means))
+
+
+@torch.no_grad()
+def evaluate(
+    backbone: Backbone,
+    models: Mapping[str, Classifier],
+    images: Images,
+    tasks: Sequence[Task],
+    finetuned: bool,
+    poll: Poll,
+) -> list[Evaluated]:
+    """Evaluate on `tasks`, those seen so far. The models share one pass through g."""
+    rows, seen = torch.cat([task.evaluation for task in tasks]), tasks[-1].seen
+    logits: dict[str, list[Tensor]] = {name: [] for name in models}
+    for tokens in encoded(backbone, images, rows, poll):
+        for name, model in models.items():
+            logits[name].append(model(tokens)[:, :seen])
+    return [
+        count_outcomes(torch.cat(chunks).cpu(), images.labels[rows], tasks, name, finetuned)
+        for name, chunks in logits.items()
+    ]
+
+
+def evaluate_before_lesson(
+    backbone: Backbone, model: Classifier, images: Images, tasks: Sequence[Task], poll: Poll
+) -> LessonBegan:
+    """The parent's answers on all the rows that the lesson will be measured on."""
+    rows, known = torch.cat([task.evaluation for task in tasks]), tasks[-1].known
+    logits = answer(model, encoded(backbone, images, rows, poll)).logits
+    logits[:, known:] = -torch.inf
+    counts = count_outcomes(logits, images.labels[rows], tasks, "", finetuned=False)
+    return LessonBegan(
+        known=known,
+        correct=counts.correct,
+        class_correct=counts.class_correct,
+        has_own_images=not tasks[-1].scores_earlier,
+    )
+
+
+def count_outcomes(
+    logits: Tensor, labels: Tensor, tasks: Sequence[Task], model: str, finetuned: bool
+) -> Evaluated:
+    """The rows are the tasks' evaluation rows, task by task."""
+    count, classes = len(tasks), logits.shape[1]
+    holds = torch.zeros(count, classes, dtype=torch.bool)
+    for index, task in enumerate(tasks):
+        holds[index, task.own_classes] = True
+    sizes = torch.tensor([len(task.evaluation) for task in tasks])
+    own_task, predicted = torch.arange(count).repeat_interleave(sizes), logits.argmax(dim=1)
+    holds[own_task, labels] = True  # a lesson may be scored on earlier classes
+    within_task = logits.masked_fill(~holds[own_task], -torch.inf).argmax(dim=1)
+    # A class that tasks share counts for the image's own task, or else for the first that has it.
+    predicted_task = own_task.where(holds[own_task, predicted], holds.byte().argmax(0)[predicted])
+    pairs = own_task * count + predicted_task
+    return Evaluated(
+        task=count - 1,
+        model=model,
+        finetuned=finetuned,
+        correct=own_task[predicted == labels].bincount(minlength=count).tolist(),
+        correct_within_task=own_task[within_task == labels].bincount(minlength=count).tolist(),
+        confusion=pairs.bincount(minlength=count**2).view(count, count).tolist(),
+        class_correct=labels[predicted == labels].bincount(minlength=classes).tolist(),
+        class_images=labels.bincount(minlength=classes).tolist(),
+    )

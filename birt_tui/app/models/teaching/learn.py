@@ -1,0 +1,62 @@
+"""The screen that previews a folder of photos, and learns it as a named model."""
+
+from collections import Counter
+from typing import ClassVar
+
+from textual import work
+from textual.binding import Binding
+
+from birt_engine import InputError, load_preset
+from birt_engine.common import Progress
+from birt_engine.models import VersionPlan, new_model_name, plan_learning
+from birt_engine.training import Plan
+from birt_tui.app.models.teaching.findings import survey_findings
+from birt_tui.app.models.teaching.folder_plan import Planned, Request
+from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
+from birt_tui.app.themes import HEADING
+from birt_tui.app.widgets.cells import plural, text
+from birt_tui.app.widgets.dialogs import Prompt
+
+_NAME = "--name"
+_CHANNELS = 3
+_NO_TEST = "With no test photos, it is scored by cross-validation. Press v to give some."
+
+
+class LearnScreen(VersionPlanScreen):
+    QUESTION = (
+        "Learn my own photos",
+        "A folder or an archive, with a folder of photos for each class or with a label file.",
+    )
+    BINDINGS: ClassVar = [Binding("n", "name", "Name", tooltip="Choose the model's name")]
+
+    def plan(self, request: Request, progress: Progress) -> Planned:
+        path, settings = request.path, request.settings
+        name, test = request.answers.get(_NAME), request.answers.get(TEST)
+        data = load_preset("learn", {**settings, "data.path": path}).data
+        findings = survey_findings(path, data, (), progress)
+        try:
+            plan = plan_learning(path, settings, name=name, test=test, progress=progress)
+        except InputError as error:
+            findings.refusal = error
+            return findings, None
+        show_plan(plan, findings)
+        taught = plan.taught
+        tested = Counter(photo.class_name for photo in plan.change.photos if photo.role == "test")
+        findings.headline = [
+            text(f"The model {plan.model}", HEADING),
+            f"{plural(taught.total(), 'photo')} of {plural(len(taught), 'class')}",
+            f"{tested.total():,} to test on" * bool(tested),
+        ]
+        findings.notes += [_NO_TEST] * (not tested)
+        counts = list(taught.values()), [tested[name] for name in taught]
+        findings.add_time(Plan(plan.preset, list(taught), *counts, _CHANNELS))
+        return findings, plan
+
+    @work
+    async def action_name(self) -> None:
+        def take(name: str) -> None:
+            self.answer({_NAME: new_model_name(name.strip(), "")})
+
+        now = self._plan.model if isinstance(self._plan, VersionPlan) else ""
+        hint = "Commands find the model by it, as in birt-tui predict NAME."
+        await self.app.push_screen_wait(Prompt("The model's name", hint, {"Name": now}, take))

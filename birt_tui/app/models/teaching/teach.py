@@ -1,0 +1,90 @@
+"""The screen that previews more photos for a named model, and teaches them as its next version."""
+
+from typing import ClassVar
+
+from textual import work
+from textual.binding import Binding
+
+from birt_engine import InputError
+from birt_engine.common import Progress
+from birt_engine.config import for_other_images
+from birt_engine.models import is_one_photo, plan_teaching
+from birt_engine.runs import Run
+from birt_tui.app.models.teaching.findings import Findings, survey_findings
+from birt_tui.app.models.teaching.folder_plan import Planned, Request, naming_doubts
+from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
+from birt_tui.app.themes import HEADING
+from birt_tui.app.widgets.cells import plural, text
+from birt_tui.app.widgets.choice import ClassChoice
+from birt_tui.app.widgets.path_prompt import ask_source
+
+_CLASS, _MORE = "--class", "--and"
+_AS_ONE_CLASS = "Press c to teach all that is at this path as one class."
+
+
+class TeachScreen(VersionPlanScreen):
+    QUESTION = (
+        "Teach",
+        "A folder with a folder for each class, new or known; a folder of photos of one class; or "
+        "one photo. It makes the model's next version, and you can go back.",
+    )
+    BINDINGS: ClassVar = [
+        Binding("c", "one_class", "One class", tooltip="Teach all these photos as one class"),
+        Binding("a", "add", "Add", tooltip="Add another photo or folder to this lesson"),
+    ]
+
+    def __init__(self, version: Run) -> None:
+        super().__init__()
+        self._version = version
+
+    def plan(self, request: Request, progress: Progress) -> Planned:
+        path, answers, findings = request.path, request.answers, Findings()
+        try:
+            if _CLASS not in answers and not is_one_photo(path):
+                data = for_other_images(self._version.preset, path, request.settings).data
+                known = self._version.finished().class_names
+                findings = survey_findings(path, data, known, progress)
+            plan = plan_teaching(
+                self._version,
+                [path, *answers.get(_MORE, [])],
+                request.settings,
+                class_name=answers.get(_CLASS),
+                aliases=request.aliases,
+                test=answers.get(TEST),
+                progress=progress,
+            )
+        except InputError as error:
+            remedy = f"\n{_AS_ONE_CLASS}" * (_CLASS not in answers)
+            findings.refusal = InputError(error.title, error.message + remedy)
+            return findings, None
+        show_plan(plan, findings)
+        findings.doubts = [*findings.doubts, *naming_doubts(plan)]
+        findings.notes += [_AS_ONE_CLASS] * (_CLASS not in answers)
+        findings.headline = [
+            text(f"{plural(plan.taught.total(), 'photo')} for {plan.model}", HEADING),
+            f"{plural(len(plan.new), 'new class')}, {len(plan.known):,} known",
+            f"{len(plan.classes_before) + len(plan.new):,} in all afterwards",
+        ]
+        return findings, plan
+
+    def planned(self, outcome: Planned) -> None:
+        super().planned(outcome)
+        if self.path and is_one_photo(self.path) and _CLASS not in self.settings:
+            self.action_one_class()
+
+    @work
+    async def action_one_class(self) -> None:
+        try:
+            known = self._version.finished().class_names
+        except InputError as error:
+            return self.refused(error)
+        if name := await self.app.push_screen_wait(ClassChoice("Which class is it?", known)):
+            self.answers = [{k: v for k, v in a.items() if "--as " not in k} for a in self.answers]
+            self.answer({_CLASS: name})
+        return None
+
+    @work
+    async def action_add(self) -> None:
+        hint = "Another folder, or with one class chosen, another photo."
+        if path := await ask_source(self.app, "Add to the lesson", hint, self.beside_path):
+            self.answer({_MORE: [*self.settings.get(_MORE, []), str(path)]})

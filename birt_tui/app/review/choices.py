@@ -1,0 +1,74 @@
+"""The classes on the number keys, and the pictures to compare a photo with."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PIL import Image
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine.inference import SortedPhoto
+from birt_engine.models import is_at
+from birt_tui.app.themes import MUTED
+from birt_tui.app.widgets.cells import line, plural, spread, text
+from birt_tui.app.widgets.gallery import Album
+from birt_tui.app.widgets.pictures import fitted
+
+MOST_CHOICES = 9
+_LIKELIEST = 5
+
+
+class Choice(NamedTuple):
+    class_name: str
+    note: str
+
+
+def choices_for(photos: Sequence[SortedPhoto], new_classes: Sequence[str]) -> list[Choice]:
+    """The likeliest classes over all the photos, and then those that the user has just named."""
+    if not photos:
+        return []
+    chances: dict[str, float] = defaultdict(float)
+    for photo in photos:
+        for name, probability in photo.likeliest.items():
+            chances[name] += probability / len(photos)
+    likeliest = sorted(chances, key=lambda name: -chances[name])[:_LIKELIEST]
+    notes = {name: f"{chances[name]:.0%}" for name in likeliest}
+    choices = [Choice(*pair) for pair in (notes | dict.fromkeys(new_classes, "new")).items()]
+    if len(labels := {photo.label for photo in photos}) == 1 and (label := labels.pop()):
+        choices = [choice for choice in choices if choice.class_name != label]
+        choices.insert(1, Choice(label, "its label"))
+    return choices[:MOST_CHOICES]
+
+
+def draw_choices(choices: Sequence[Choice], size: Size) -> list[Content]:
+    return [
+        spread(line(text(f"{key} ", "bold $text-primary"), name), text(note, MUTED), size.width)
+        for key, (name, note) in enumerate(choices, 1)
+    ]
+
+
+def nearest_album(photo: SortedPhoto) -> Album | str:
+    if not (nearest := photo.nearest):
+        return "Only a model that `learn` made can find them."
+
+    def picture(place: int, side: int) -> Image.Image:
+        path, _, digest = nearest[place]
+        if not is_at(path, digest):
+            raise FileNotFoundError(path)
+        return fitted(str(path), Size(side, side))
+
+    return Album(nearest, "Nearest known photos", "", [n.class_name for n in nearest], picture)
+
+
+def marked_album(photos: Sequence[SortedPhoto]) -> Album:
+    files = [photo.path for photo in photos]
+    return Album(
+        files,
+        f"{plural(len(files), 'photo')} marked",
+        "one answer labels them all",
+        list(map(os.path.basename, files)),
+        lambda place, side: fitted(files[place], Size(side, side)),
+        at_least=len(files),
+    )

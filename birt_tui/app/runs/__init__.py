@@ -1,0 +1,1 @@
+"""The screens of one run, and of the history of all runs."""

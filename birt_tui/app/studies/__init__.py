@@ -1,0 +1,1 @@
+"""The queue, sweeps and comparisons of runs."""

@@ -1,1 +1,0 @@
-"""The widgets of named models: their versions, classes and photos."""
