@@ -13,15 +13,15 @@ from birt_engine.runs.lookup import RunReference, as_finished_run
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
-    from birt_engine.inference.model import TrainedModel
     from birt_engine.inference.prediction_tuple import Prediction
     from birt_engine.inference.predictor import Predictor
+    from birt_engine.training.learner.saved_model import TrainedModel
 
 
 def load_model(run: RunReference) -> "TrainedModel":
     """A finished run's headline model: an `nn.Module` on the CPU, in evaluation mode."""
     run = as_finished_run(run)
-    from birt_engine.inference.model import load_trained_model
+    from birt_engine.training.learner.saved_model import load_trained_model
 
     return load_trained_model(run)
 

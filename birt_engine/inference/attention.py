@@ -7,8 +7,8 @@ import torch
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.tensor_files import by_first_name, read_tensors, under
-from birt_engine.inference.model import load_trained_model
 from birt_engine.runs.folder import Run
+from birt_engine.training.learner.saved_model import load_trained_model
 
 
 @torch.no_grad()

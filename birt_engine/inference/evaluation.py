@@ -23,12 +23,16 @@ from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled, loa
 from birt_engine.data.tasks.splitting import select
 from birt_engine.data.tasks.stream import images_of, load_stream
 from birt_engine.inference.corruptions import CORRUPTIONS, Corruption
-from birt_engine.inference.model import TrainedModel, load_trained_model, on_usable_cores
 from birt_engine.runs.assessment import Assessment, Verdict
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoded_cache import encode_once
 from birt_engine.training.learner.encoding import batch_rows, encoded, with_channels
 from birt_engine.training.learner.known_images import identified, trained_identities, untrained_rows
+from birt_engine.training.learner.saved_model import (
+    TrainedModel,
+    load_trained_model,
+    on_usable_cores,
+)
 from birt_engine.training.learner.scoring import verdicts_on
 
 PRETRAINED_SAMPLE = 500  # each corruption takes every image through g again

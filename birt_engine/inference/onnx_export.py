@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.blocks import SelfAttention
 from birt_engine.common.errors import InputError
-from birt_engine.inference.model import TrainedModel
+from birt_engine.training.learner.saved_model import TrainedModel
 from birt_engine.training.learner.scoring import answer_chunk
 
 MODEL_FILE = "model.onnx"

@@ -13,12 +13,12 @@ from birt_engine.common.progress import Progress
 from birt_engine.common.text import printable
 from birt_engine.data.cache.decoded import CHANNELS
 from birt_engine.data.layouts.listing import images_under
-from birt_engine.inference.model import on_usable_cores
 from birt_engine.inference.prediction_tuple import Prediction
 from birt_engine.inference.predictor import Predictor
 from birt_engine.inference.reading import read_batches
 from birt_engine.training.learner.encoded_files import encode_files
 from birt_engine.training.learner.encoding import encoded
+from birt_engine.training.learner.saved_model import on_usable_cores
 
 OnUnreadable = Callable[[str, str], object]  # with the file, and why
 Outcome = tuple[list[Prediction], dict[str, str]]  # and why each other file could not be read

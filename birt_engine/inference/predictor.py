@@ -8,10 +8,10 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
-from birt_engine.inference.model import load_saved_model
 from birt_engine.inference.prediction_tuple import Prediction
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoding import batch_rows
+from birt_engine.training.learner.saved_model import load_saved_model
 
 OneImage = str | Path | bytes | Image.Image
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from birt_engine.data.images.pictures import UnreadablePictureError
-from birt_engine.inference.model import TrainedModel
 from birt_engine.training.learner.encoding import batch_rows
+from birt_engine.training.learner.saved_model import TrainedModel
 
 
 class Batch(NamedTuple):

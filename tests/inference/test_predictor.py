@@ -53,7 +53,7 @@ def test_predict_encodes_a_photo_once_and_needs_no_cache(
     run = finished_photo_run
     expected = birt_engine.predict(run, files)
     with monkeypatch.context() as patch:
-        for module in ("learner.encoded_cache", "inference.model"):
+        for module in ("training.learner.encoded_cache", "training.learner.saved_model"):
             patch.setattr(f"birt_engine.{module}.storing_encoder", None)
         assert birt_engine.predict(run, files) == expected
     shutil.rmtree(home / "cache")

@@ -14,7 +14,6 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from birt_engine.data.images.pictures import UnreadablePictureError
-from birt_engine.inference.model import on_usable_cores
 from birt_engine.inference.predictor import Predictor
 from birt_engine.inference.serving.access import check_access
 from birt_engine.inference.serving.doubtful import DoubtfulPhotos
@@ -27,6 +26,7 @@ from birt_engine.inference.serving.open_inference import (
     version_of,
 )
 from birt_engine.runs.folder import Run
+from birt_engine.training.learner.saved_model import on_usable_cores
 
 Format = type[ClassificationRequest] | type[InferenceRequest]
 

@@ -16,10 +16,10 @@ from typing import TypeVar
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.workers import single_core_workers
-from birt_engine.inference.model import on_usable_cores
 from birt_engine.inference.predictor import Predictor
 from birt_engine.runs.folder import Run
 from birt_engine.runs.model_file import read_model
+from birt_engine.training.learner.saved_model import on_usable_cores
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 30.0  # for a version that could not be loaded

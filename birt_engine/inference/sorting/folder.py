@@ -13,7 +13,6 @@ from birt_engine.common.progress import Progress
 from birt_engine.common.text import printable
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.layouts.listing import list_folders
-from birt_engine.inference.model import TrainedModel, load_trained_model, on_usable_cores
 from birt_engine.inference.sorting.grouping import group_numbers
 from birt_engine.inference.sorting.ranking import nearest_rows, rank
 from birt_engine.inference.sorting.sorted_photo import NEAREST, KnownPhoto, SortedPhoto
@@ -22,6 +21,11 @@ from birt_engine.runs.image_record import ImageRecord
 from birt_engine.training.learner.encoded_files import encode_files
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.novelty import unit_features
+from birt_engine.training.learner.saved_model import (
+    TrainedModel,
+    load_trained_model,
+    on_usable_cores,
+)
 from birt_engine.training.learner.scoring import likeliest_classes
 
 _STAND_INS = 5  # for each class of a plain run
