@@ -1,6 +1,7 @@
 """A lock keeps two writers apart; a heartbeat tells readers that one is alive.
 
-Readers never touch the lock, so listing runs cannot make a resume fail.
+Readers never touch the lock, so listing runs cannot make a resume fail. Another process steers the
+writer by adding a line to the run's `requests` file, which works from another host too.
 """
 
 import os
@@ -10,9 +11,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from birt_engine.common.control import Control, Request
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import remove, replace_text
 
@@ -20,6 +23,8 @@ BEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0  # generous, for network mounts and for hosts whose clocks differ
 HEARTBEAT_FILE = "heartbeat.json"
 LOCK_FILE = "lock"
+REQUESTS_FILE = "requests"
+_REQUEST_SECONDS = 0.2
 
 
 class Writer(BaseModel):
@@ -31,7 +36,13 @@ class Writer(BaseModel):
     pid: int
     started: float  # tells the process from a later one with the same id
 
-    def is_alive(self, is_beating: bool) -> bool:
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        import psutil
+
+        return cls(host=socket.gethostname(), pid=pid, started=psutil.Process(pid).create_time())
+
+    def is_alive(self, is_beating: bool = True) -> bool:
         """Known at once on its own host. Elsewhere only the heartbeat tells."""
         if self.host != socket.gethostname():
             return is_beating
@@ -59,7 +70,7 @@ def live_writer(folder: Path) -> Writer | None:
 
 
 def _live_error(folder: Path, holder: str) -> InputError:
-    remedy = "Stop it there first, or wait until it ends."
+    remedy = f"Wait until it ends, or stop it with `birt-tui runs stop {folder.name}`."
     return InputError(f"Run {folder.name} is live", f"{holder} is writing it. {remedy}")
 
 
@@ -68,9 +79,16 @@ def refuse_if_live(folder: Path) -> None:
         raise _live_error(folder, f"Process {writer.pid} on {writer.host}")
 
 
+def send_request(folder: Path, request: Request, cause: str = "") -> None:
+    """To whichever process trains the run now."""
+    if live_writer(folder):
+        with (folder / REQUESTS_FILE).open("a", encoding="utf-8") as file:
+            file.write(f"{request} {cause}\n")
+
+
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Be the run's only writer, or refuse."""
+def claim(folder: Path, control: Control | None = None) -> Iterator[None]:
+    """Be the run's only writer, or refuse. Other processes' requests go to `control`."""
     from filelock import Timeout  # slow to import, and readers never need it
 
     from birt_engine.common.locks import lock_at
@@ -82,24 +100,29 @@ def claim(folder: Path) -> Iterator[None]:
         raise _live_error(folder, "Another process") from error
     except OSError as error:
         raise InputError(f"Cannot write to {folder}", f"{error.strerror}.") from error
-    with held, _beating(folder / HEARTBEAT_FILE):
+    with held, _beating(folder, control or Control()):
         yield
 
 
 @contextmanager
-def _beating(heartbeat: Path) -> Iterator[None]:
-    import psutil
-
-    started = psutil.Process().create_time()
-    writer = Writer(host=socket.gethostname(), pid=os.getpid(), started=started)
+def _beating(folder: Path, control: Control) -> Iterator[None]:
+    heartbeat, requests = folder / HEARTBEAT_FILE, folder / REQUESTS_FILE
     with suppress(OSError):  # a full disk must not prevent deleting a run
-        replace_text(heartbeat, writer.model_dump_json())
+        remove(requests)  # they were meant for a writer that was killed
+        replace_text(heartbeat, Writer.of(os.getpid()).model_dump_json())
     released = threading.Event()
 
     def beat() -> None:
-        while not released.wait(BEAT_SECONDS):
+        beat_due, obeyed = time.monotonic() + BEAT_SECONDS, 0
+        while not released.wait(_REQUEST_SECONDS):
             with suppress(OSError):
-                os.utime(heartbeat)
+                if time.monotonic() >= beat_due:
+                    beat_due = time.monotonic() + BEAT_SECONDS
+                    os.utime(heartbeat)
+                for line in requests.read_text("utf-8").split("\n")[obeyed:-1]:
+                    request, _, cause = line.partition(" ")
+                    control.obey(request, cause)
+                    obeyed += 1
 
     thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
     thread.start()
@@ -109,3 +132,4 @@ def _beating(heartbeat: Path) -> Iterator[None]:
         released.set()
         thread.join()
         remove(heartbeat)
+        remove(requests)

@@ -93,21 +93,25 @@ class BaseApp(App[None]):
             self._is_starting = False
         return True
 
-    def submit(self, job: Job) -> None:
+    def submit(self, run: Run | Job, show: bool = True) -> None:
+        job = run if isinstance(run, Job) else Job(run)
         self.queue.add(job)
         if self.queue.active:
             ahead = len(self.queue.waiting)
             self.tell(f"{job.run.record.name} waits in the queue, with {ahead} ahead of it.")
         else:
-            self.show_run(job.run)
+            if show:
+                self.show_run(job.run)
             self.train_next()
 
-    def submit_all(self, jobs: list[Job]) -> None:
+    def submit_all(self, runs: list[Run] | list[Job], jobs: int | None = None) -> None:
         """A sweep's, which are watched together."""
-        for job in jobs:
-            self.queue.add(job)
-        if jobs and not self.queue.active:
-            self.shown_run = jobs[0].run
+        added = [run if isinstance(run, Job) else Job(run) for run in runs]
+        for job in added:
+            if not self.queue.holds(job.run):
+                self.queue.add(job)
+        if added and not self.queue.active:
+            self.shown_run = added[0].run
         self.train_next()
 
     def train_next(self) -> None:

@@ -77,10 +77,11 @@ class BirtApp(BaseApp):
 
     def __init__(
         self,
-        first_job: Job | None = None,
+        start: Run | Job | None = None,
         watch: Run | None = None,
         screen: Callable[[], Screen[None]] | None = None,
     ) -> None:
+        first_job = start if start is None or isinstance(start, Job) else Job(start)
         super().__init__(first_job.run if first_job else watch)
         self._first_job, self._first_screen = first_job, screen
         self._is_asking_to_quit = False

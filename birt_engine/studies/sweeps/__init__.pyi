@@ -9,6 +9,7 @@ from .local import train_locally as train_locally
 from .members import SETTLED as SETTLED
 from .members import Member as Member
 from .members import create_members as create_members
+from .members import create_runs as create_runs
 from .members import enqueue as enqueue
 from .members import existing_runs as existing_runs
 from .members import needs_training as needs_training

@@ -85,6 +85,11 @@ def create_members(sweep: Sweep) -> list[Member]:
     return members
 
 
+def create_runs(sweep: Sweep) -> list[Run]:
+    with sweep_lock(sweep.name):
+        return [member.run for member in create_members(sweep)]
+
+
 def _has_nothing_to_lose(run: Run) -> bool:
     ended_early = status_of(run) in ("failed", "stopped", "interrupted")
     return ended_early and not any(run.checkpoints_path.glob("*.pt"))

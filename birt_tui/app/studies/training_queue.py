@@ -107,8 +107,32 @@ class TrainingQueue:
         await asyncio.wrap_future(self._thread.submit(job.train))
         self.active, self.ended[job.run.id] = None, job
 
-    def stop(self, job: Job) -> None:
-        if job is self.active:
+    @property
+    def runs(self) -> list[Run]:
+        return [job.run for job in [self.active, *self.waiting] if job]
+
+    def holds(self, run: Run) -> bool:
+        return self.job_of(run) is not None
+
+    def failure_of(self, run: Run) -> str | None:
+        return job.failure if (job := self.ended.get(run.id)) else None
+
+    def seconds_left(self, runs: list[Run]) -> float | None:
+        return None
+
+    def pause(self, runs: list[Run]) -> None:
+        for job in filter(None, map(self.job_of, runs)):
+            job.control.pause()
+
+    def proceed(self, runs: list[Run]) -> None:
+        for job in filter(None, map(self.job_of, runs)):
+            job.control.proceed()
+
+    def stop(self, job: Job | list[Run]) -> None:
+        if isinstance(job, list):
+            for each in filter(None, map(self.job_of, reversed(job))):
+                self.stop(each)
+        elif job is self.active:
             job.control.stop()
         elif job in self.waiting:
             self.waiting.remove(job)
