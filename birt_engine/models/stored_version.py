@@ -15,13 +15,13 @@ from birt_engine.backbones.classifier import Classifier
 from birt_engine.common.tensor_files import digests_from, read_tensors
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images, MappedRows
-from birt_engine.inference.model import load_saved_model
 from birt_engine.memory.codecs import Codec, HalfPrecision, codec_for
 from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
 from birt_engine.runs.version_files import FEATURES, MEMORY, TEST
 from birt_engine.training.learner.parent import Parent, restore_parent
 from birt_engine.training.learner.row_files import StoredRows
+from birt_engine.training.learner.saved_model import load_saved_model
 
 # The keys under which a learner's state holds its memory's rows. A version keeps them apart.
 ROW_KEYS = ("learner.memory.columns.representations", "learner.memory.columns.images")

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 from birt_engine.backbones.architecture import Origin
 from birt_engine.methods.source import MethodSource
+from birt_engine.runs.promise import Promise
 
 Status = Literal[
     "queued", "running", "paused", "finished", "stopped", "interrupted", "diverged", "failed"
@@ -191,6 +192,7 @@ class WeightsSaved(BaseEvent):
     row_files: dict[str, list[Sha256]] = {}  # by kind of row
     refits: bool = False  # whether the base has an untrained f too, and all rows are rounded
     temperature: float = Field(1.0, gt=0)  # divides the logits
+    promise: Promise | None = None  # only with keep.max_error
 
 
 class Noted(BaseEvent):

@@ -5,10 +5,10 @@ import torch
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
 from birt_engine.common.errors import InputError
 from birt_engine.data.images.image_set import Images
-from birt_engine.inference.model import load_saved_model
 from birt_engine.runs.events import WeightsSaved
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoding import encoded
+from birt_engine.training.learner.saved_model import load_saved_model
 from birt_engine.training.loop.trainer import Trainer
 
 _TOLERANCE = 0.01  # of a probability
