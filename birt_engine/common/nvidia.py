@@ -1,9 +1,7 @@
-"""The NVIDIA card that a machine has, whether or not torch can use it, and why torch cannot."""
+"""The NVIDIA cards that a machine has, whether or not torch can use them, and why it cannot."""
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,26 +10,44 @@ from typing import NamedTuple
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 LEAST_DRIVERS = {11: 450, 12: 525, 13: 580}  # by CUDA's major version, as NVIDIA lists them
 _VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
-_NONE_GIVEN = 6  # nvidia-smi's exit status in a job that was given no GPU
-_ANSWER_SECONDS = 10
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     name: str
-    driver: str | None  # None where no driver answers
+    driver: str | None = None  # None where no driver answers
+    used_bytes: int = 0
+    total_bytes: int = 0
 
 
-def find_card() -> Card | None:
-    if tool := shutil.which("nvidia-smi"):
-        query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
-        with suppress(OSError, subprocess.TimeoutExpired):
-            reply = subprocess.run(query, capture_output=True, text=True, timeout=_ANSWER_SECONDS)
-            name, _, driver = reply.stdout.partition("\n")[0].rpartition(",")
-            if reply.returncode == _NONE_GIVEN:
-                return None
-            if name and not reply.returncode:
-                return Card(name, driver.strip())
-    return Card("NVIDIA card", None) if any(map(_is_card, PCI_DEVICES.glob("*"))) else None
+def _ask_driver() -> list[Gpu] | None:
+    """None if no driver answers. A batch job that was given no GPU gets an empty list."""
+    import pynvml as nvml  # slow to import
+
+    try:
+        nvml.nvmlInit()
+    except nvml.NVMLError:
+        return None
+    gpus = []
+    for index in range(nvml.nvmlDeviceGetCount()):
+        with suppress(nvml.NVMLError):  # a card that this process may not use
+            handle = nvml.nvmlDeviceGetHandleByIndex(index)
+            gpus.append(Gpu(nvml.nvmlDeviceGetName(handle), nvml.nvmlSystemGetDriverVersion()))
+            memory = nvml.nvmlDeviceGetMemoryInfo(handle)  # fails where it is the host's own
+            gpus[-1] = gpus[-1]._replace(used_bytes=memory.used, total_bytes=memory.total)
+    nvml.nvmlShutdown()
+    return gpus
+
+
+def list_gpus() -> list[Gpu]:
+    """In the order of nvidia-smi, whatever CUDA_VISIBLE_DEVICES says."""
+    return _ask_driver() or []
+
+
+def find_card() -> Gpu | None:
+    """The first, even if it has no driver."""
+    if (gpus := _ask_driver()) is not None:
+        return next(iter(gpus), None)
+    return Gpu("NVIDIA card") if any(map(_is_card, PCI_DEVICES.glob("*"))) else None
 
 
 def _is_card(device: Path) -> bool:
@@ -41,7 +57,7 @@ def _is_card(device: Path) -> bool:
     return False
 
 
-def why_unseen(card: Card, cuda: str | None) -> str:
+def why_unseen(card: Gpu, cuda: str | None) -> str:
     """With the remedy. `cuda` is the version that torch was built for."""
     if card.driver is None:
         return "no driver answers. Install NVIDIA's driver, or start the container with --gpus all."

@@ -45,6 +45,10 @@ SetOption = Annotated[
         autocompletion=completion.settings,
     ),
 ]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option("--device", metavar="auto|cpu|cuda|cuda:1|mps", help="The device to compute on."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
