@@ -1,22 +1,28 @@
-"""What a pretrained vision transformer is made of, read from its configuration without torch."""
+"""What a pretrained vision transformer is made of, read from its files without torch."""
 
 import json
 import math
+import pkgutil
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
+from birt_engine.backbones import families
 from birt_engine.common.errors import InputError
 
 CONFIG_FILE = "config.json"
 PREPROCESSOR_FILE = "preprocessor_config.json"
 WEIGHTS_FILE = "model.safetensors"
-# For a folder with no preprocessor: each family's own mean and deviation, of pixels in 0..1.
-_NORMALISATION = {
-    "vit": ([0.5] * 3, [0.5] * 3),
-    "dinov2": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
-}
+SHARDS_FILE = "model.safetensors.index.json"
+Precision = Literal["fp32", "bf16", "int8"]
+Config = Mapping[str, Any]
+_PILLOW_FILTERS = {2: "bilinear", 3: "bicubic"}
 
 
 class Architecture(BaseModel):
@@ -24,20 +30,24 @@ class Architecture(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    family: Literal["vit", "dinov2"]
+    family: str
     width: PositiveInt
-    blocks: PositiveInt
+    blocks: PositiveInt  # attention pooling counts as the last
     heads: PositiveInt
     mlp_width: PositiveInt
     patch_size: PositiveInt
     gated_mlp: bool = False
+    gelu: Literal["exact", "tanh"] = "exact"
+    pooling: Literal["class token", "attention"] = "class token"
     epsilon: float = 1e-6
+    # How its input is prepared. The mean and the deviation are of pixels in 0..1.
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
     std: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
 
 
 class Origin(BaseModel):
-    """Which weights a run began with."""
+    """Which weights a run began with, and the precision in which their g made its rows."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -45,53 +55,84 @@ class Origin(BaseModel):
     revision: str | None  # the commit on Hugging Face; a folder has none
     sha256: str
     architecture: Architecture
+    precision: Precision | None = None
+
+
+class Family(ABC):
+    """How one kind of checkpoint describes its network, and names its tensors."""
+
+    # Patterns and their replacements, applied in turn. They lead to `patches`, `class_token`,
+    # `positions`, `norm`, and `blocks.N.` with a layer of `PretrainedBlock`. A block's `qkv` may
+    # come as `query`, `key` and `value`.
+    renames: ClassVar[Mapping[str, str]]
+    ignored: ClassVar[tuple[str, ...]]  # how the names of tensors that it never loads begin
+    antialiases_positions: ClassVar[bool] = False  # when they are resized for another image size
+
+    @abstractmethod
+    def reads(self, config: Config) -> bool: ...
+
+    @abstractmethod
+    def architecture(self, config: Config) -> dict[str, Any]:
+        """The fields of `Architecture`. It raises ValueError for a variant that it cannot run."""
+
+    def our_name(self, name: str) -> str | None:
+        for pattern, replacement in self.renames.items():
+            name = re.sub(pattern, replacement, name)
+        return None if name.startswith(self.ignored) else name
+
+
+@cache
+def all_families() -> dict[str, Family]:
+    for file in pkgutil.iter_modules(families.__path__):
+        import_module(f"{families.__name__}.{file.name}")
+    return {kind.__module__.rpartition(".")[2]: kind() for kind in Family.__subclasses__()}
 
 
 def read_architecture(folder: Path) -> Architecture:
     preprocessor = folder / PREPROCESSOR_FILE
     try:
         config = json.loads((folder / CONFIG_FILE).read_bytes())
-        return _of(config, json.loads(preprocessor.read_bytes()) if preprocessor.exists() else {})
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        name = next((name for name, each in all_families().items() if each.reads(config)), None)
+        if name is None:
+            raise ValueError(f"its model_type is {config.get('model_type')}")
+        shape = Architecture(family=name, **all_families()[name].architecture(config))
+        if preprocessor.exists():
+            shape = _with_input_of(json.loads(preprocessor.read_bytes()), shape)
+        if not all(0 < deviation < math.inf for deviation in shape.std):
+            raise ValueError("its rescale_factor and image_std must be above 0")
+        return shape
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, ArithmeticError) as error:
         raise InputError(
             f"Cannot use the model in {folder}",
-            f"{type(error).__name__}: {error}\nmodel.pretrained takes a ViT or a DINOv2 in the "
-            f"format of transformers, with {CONFIG_FILE} and {WEIGHTS_FILE}.",
+            f"{type(error).__name__}: {error}\nmodel.pretrained takes a vision transformer with a "
+            f"{CONFIG_FILE} and safetensors, of one of these kinds: {', '.join(all_families())}.",
         ) from error
 
 
-def _of(config: dict[str, Any], preprocessor: dict[str, Any]) -> Architecture:
-    if (family := config.get("model_type")) not in _NORMALISATION:
-        raise ValueError(f"its model_type is {family}, and not vit or dinov2")
-    if config.get("hidden_act", "gelu") != "gelu" or config.get("num_channels", 3) != 3:
-        raise ValueError("it must use GELU, and take three channels")
-    width, gated = config["hidden_size"], config.get("use_swiglu_ffn", False)
-    mlp_width = config["intermediate_size"] if family == "vit" else int(width * config["mlp_ratio"])
-    mean, std = _normalisation(family, preprocessor)
-    return Architecture(
-        family=family,
-        width=width,
-        blocks=config["num_hidden_layers"],
-        heads=config["num_attention_heads"],
-        mlp_width=(2 * mlp_width // 3 + 7) // 8 * 8 if gated else mlp_width,
-        patch_size=config["patch_size"],
-        gated_mlp=gated,
-        epsilon=config["layer_norm_eps"],
-        mean=mean,
-        std=std,
-    )
-
-
-def _normalisation(family: str, preprocessor: dict[str, Any]) -> list[Any]:
-    """The mean and the deviation for pixels in 0..1, whatever range the model's own are for."""
-    mean, std = _NORMALISATION[family]
-    mean, std = preprocessor.get("image_mean", mean), preprocessor.get("image_std", std)
+def _with_input_of(preprocessor: Config, shape: Architecture) -> Architecture:
+    """What the preprocessor of transformers states takes the place of the family's custom."""
+    mean, std = preprocessor.get("image_mean", shape.mean), preprocessor.get("image_std", shape.std)
     if not preprocessor.get("do_normalize", True):
         mean, std = [0] * 3, [1] * 3
-    factor = (
-        preprocessor.get("rescale_factor", 1 / 255) if preprocessor.get("do_rescale", True) else 1
-    )
-    if not all(0 < number < math.inf for number in (factor, *std)):
-        raise ValueError("its rescale_factor and image_std must be above 0")
-    white = 255 * factor
-    return [[number / white for number in numbers] for numbers in (mean, std)]
+    white = 255
+    if preprocessor.get("do_rescale", True):
+        white *= preprocessor.get("rescale_factor", 1 / 255)
+    stated = {
+        "mean": [number / white for number in mean],
+        "std": [number / white for number in std],
+        "interpolation": _PILLOW_FILTERS.get(preprocessor.get("resample", 0), shape.interpolation),
+    }
+    return Architecture(**shape.model_dump() | stated)
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The one file's name, or those of the shards that the index lists."""
+    if (folder / WEIGHTS_FILE).exists() or not (index := folder / SHARDS_FILE).exists():
+        return [WEIGHTS_FILE]
+    try:
+        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if not shards or not all(re.fullmatch(r"[\w.-]+\.safetensors", name) for name in shards):
+            raise ValueError("it must list safetensors files of its own folder")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"Cannot read {index}", f"{type(error).__name__}: {error}") from error
+    return shards

@@ -1,4 +1,4 @@
-"""The study's augmentation for a whole batch: flip, random resized crop, and normalising.
+"""The replication's augmentation for a whole batch: flip, random resized crop, and normalising.
 
 Each image's crop and flip are a few numbers drawn on the host. On the device they become two
 interpolation matrices, so the batch is augmented by two matrix products.

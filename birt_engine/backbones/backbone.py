@@ -12,16 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from birt_engine.backbones import augment
-from birt_engine.backbones.attention import attention_weights
-from birt_engine.backbones.blocks import Block
-from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier, Head
-from birt_engine.backbones.sizes import attended_tokens
+from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
 from birt_engine.common.randomness import generator_for, reseed
 from birt_engine.config.schema.common import CommonSettings
-
-
-def is_encoded(images: Tensor) -> bool:
-    return images.ndim == 3
 
 
 class Backbone(nn.Module):
@@ -38,6 +31,13 @@ class Backbone(nn.Module):
     def device(self) -> torch.device:
         return self.classifier.head.weight.device
 
+    @staticmethod
+    def is_encoded(images: Tensor) -> bool:
+        return images.ndim == 3
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        return generator_for(self.preset.seed, purpose)
+
     def adapt(self, take: Callable[[Tensor], Tensor], rows: Tensor) -> None:
         """For a g that is made from task 1's images: its rows, and a way to their pixels."""
 
@@ -51,7 +51,7 @@ class Backbone(nn.Module):
 
     def prepare(self, images: Tensor) -> Tensor:
         """Stored images as they are evaluated."""
-        return images.float() if is_encoded(images) else self.normalise(images)
+        return images.float() if self.is_encoded(images) else self.normalise(images)
 
     def draw_views(self, count: int, rng: np.random.Generator) -> Tensor:
         return augment.draw_views(self.preset, count, rng)
@@ -59,7 +59,7 @@ class Backbone(nn.Module):
     def view(self, images: Tensor, views: Tensor) -> Tensor:
         """Stored images as they are trained on."""
         prepared = self.prepare(images)
-        return prepared if is_encoded(images) else augment.apply_views(prepared, views)
+        return prepared if self.is_encoded(images) else augment.apply_views(prepared, views)
 
     def draw_token_views(self, count: int, rng: np.random.Generator) -> dict[str, Tensor]:
         return {}
@@ -69,12 +69,12 @@ class Backbone(nn.Module):
         return tokens.float()
 
     def encode(self, images: Tensor) -> Tensor:
-        tokens: Tensor = images if is_encoded(images) else self.encoder(images)
+        tokens: Tensor = images if self.is_encoded(images) else self.encoder(images)
         return tokens
 
     def represent(self, images: Tensor) -> Tensor:
         """g's outputs as they are stored, for any number of stored images."""
-        if is_encoded(images):
+        if self.is_encoded(images):
             return images
         return torch.cat([self.encode(self.prepare(c)) for c in images.split(CHUNK_ROWS)]).float()
 
@@ -95,31 +95,10 @@ class Backbone(nn.Module):
 
     def initialised(self) -> Self:
         """With random weights that depend on the preset alone."""
-        generator = reseed(torch.Generator(), generator_for(self.preset.seed, "weights"))
+        generator = reseed(torch.Generator(), self.generator("weights"))
         for name, parameter in self.named_parameters():
             if name.endswith("bias"):
                 nn.init.zeros_(parameter)
             elif parameter.ndim > 1 or name.endswith("class_token"):
                 nn.init.normal_(parameter, std=self.preset.model.init_std, generator=generator)
         return self
-
-
-class _LastBlock(Block):
-    def class_attention(self, tokens: Tensor) -> Tensor:
-        """(batch, heads, tokens)."""
-        attention, tokens = self.attention, self.attention_norm(tokens)
-        projected = attention.query(tokens[:, :1]), attention.key_value(tokens).chunk(2, dim=2)[0]
-        queries, keys = (
-            each.unflatten(2, (attention.heads, -1)).transpose(1, 2) for each in projected
-        )
-        return attention_weights(queries, keys)[:, :, 0]
-
-
-def untrained_classifier(preset: CommonSettings, merger: nn.Module, classes: int) -> Classifier:
-    """The preset's blocks after g's, a layer norm and a linear head."""
-    model = preset.model
-    depth = model.blocks - model.encoder_blocks
-    blocks = [*(Block(model) for _ in range(depth - 1)), _LastBlock(model, class_token_only=True)]
-    head = Head(model.width, classes)
-    attention = (model.heads, attended_tokens(preset), attended_tokens(preset))
-    return Classifier(merger, blocks, nn.LayerNorm(model.width), head, attention)

@@ -1,4 +1,4 @@
-"""The pre-norm transformer block, with BiRT's attention noise."""
+"""The pre-norm transformer block of the networks that train from scratch, with attention noise."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from birt_engine.backbones import narrow_attention as narrow
-from birt_engine.backbones.attention import attention_weights, fast_attention
+from birt_engine.backbones.classifier import Classifier, Head
 from birt_engine.config.schema.model import Model
 
 
@@ -44,6 +44,24 @@ def training_mode(module: nn.Module, generator: torch.Generator) -> Iterator[Non
         module.eval()
         for dropout in dropouts:
             dropout.generator = None
+
+
+@contextmanager
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
+    """For a moment between two training steps."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
+def attention_weights(queries: Tensor, keys: Tensor) -> Tensor:
+    """softmax(QKᵀ / √d), of (batch, heads, tokens, head size). There may be fewer queries."""
+    scores: Tensor = queries * queries.shape[-1] ** -0.5 @ keys.mT
+    return scores.softmax(dim=-1)
 
 
 class SelfAttention(nn.Module):
@@ -82,8 +100,8 @@ class SelfAttention(nn.Module):
             projected.unflatten(2, (self.heads, -1)).transpose(1, 2)
             for projected in (self.query(asking), *self.key_value(tokens).chunk(2, dim=2))
         )
-        if is_fast:
-            return fast_attention(queries, keys, values), values
+        if is_fast and queries.is_cuda:
+            return F.scaled_dot_product_attention(queries, keys, values), values
         return self.dropout(attention_weights(queries, keys)) @ values, values
 
     def _attend_from_first(self, tokens: Tensor, noise: Tensor | None) -> Tensor:
@@ -131,3 +149,22 @@ class Block(nn.Module):
         tokens = kept + self.dropout(attended)
         output: Tensor = tokens + self.dropout(self.mlp(self.mlp_norm(tokens)))
         return output
+
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        """How the class token attends: (batch, heads, tokens)."""
+        attention, tokens = self.attention, self.attention_norm(tokens)
+        projected = attention.query(tokens[:, :1]), attention.key_value(tokens).chunk(2, dim=2)[0]
+        queries, keys = (
+            each.unflatten(2, (attention.heads, -1)).transpose(1, 2) for each in projected
+        )
+        return attention_weights(queries, keys)[:, :, 0]
+
+
+def new_classifier(model: Model, merger: nn.Module, tokens: int, classes: int) -> Classifier:
+    """The blocks after g's, a layer norm and a linear head."""
+    depth = model.blocks - model.encoder_blocks
+    blocks = [Block(model, class_token_only=index == depth - 1) for index in range(depth)]
+    head = Head(model.width, classes)
+    return Classifier(
+        merger, blocks, nn.LayerNorm(model.width), head, (model.heads, tokens, tokens)
+    )

@@ -7,12 +7,12 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from birt_engine.backbones.architecture import Precision as Precision
 from birt_engine.backbones.cpu_linears import (
     FloatLinear,
     Int8Linear,
@@ -23,7 +23,6 @@ from birt_engine.backbones.cpu_linears import (
 from birt_engine.backbones.pretrained import PretrainedEncoder
 from birt_engine.backbones.pretrained_blocks import PretrainedBlock
 
-Precision = Literal["fp32", "bf16", "int8"]
 Layer = Callable[[Tensor], Tensor]
 
 
@@ -40,7 +39,7 @@ class CpuEncoder:
         patches, self._dtype = encoder.patches, float_type(precision)
         self._patch_size = patches.kernel_size[0]
         self._patches = FloatLinear(
-            patches.weight.flatten(1), torch.zeros(patches.out_channels), self._dtype, gelu=False
+            patches.weight.flatten(1), torch.zeros(patches.out_channels), self._dtype, gelu=None
         )
         assert patches.bias is not None
         self._start = encoder.positions.clone()  # all that does not depend on the image
@@ -64,6 +63,7 @@ class CpuEncoder:
 class CpuBlock:
     def __init__(self, block: PretrainedBlock, precision: Precision) -> None:
         self._heads, self._is_gated = block.heads, block.is_gated
+        self._first_token = 1 if block.has_placeholder else 0
         self._is_int8, self._dtype = precision == "int8", float_type(precision)
         linear = Int8Linear if self._is_int8 else FloatLinear
         # An int8 product gives fp32, except where attention would at once round it to bf16.
@@ -71,26 +71,27 @@ class CpuBlock:
 
         output, output_bias = _scaled(block.output, block.attention_scale)
         values, width = self._factors(output), len(output)
-        self._output = linear(output * values, output_bias, dtype, gelu=False)
+        self._output = linear(output * values, output_bias, dtype, gelu=None)
 
         queries, keys = torch.full((width,), (width // block.heads) ** -0.5), torch.ones(width)
         qkv = _scaled(block.qkv, torch.cat([queries, keys, 1 / values]))
         self._attention_norm, weight, bias = self._folded(block.attention_norm, *qkv)
         bias[width : 2 * width] = 0  # it would add the same to all of a query's scores
-        self._qkv = linear(weight, bias, self._dtype, gelu=False)
+        self._qkv = linear(weight, bias, self._dtype, gelu=None)
 
         self._mlp_norm, weight, bias = self._folded(block.mlp_norm, block.up.weight, block.up.bias)
-        self._up = linear(weight, bias, dtype, gelu=not block.is_gated)
+        self._up = linear(weight, bias, dtype, gelu=None if block.is_gated else block.gelu)
 
         down = _scaled(block.down, block.mlp_scale)
         self._down: Layer = (
             Int8LinearAfterGelu(*down)
             if self._is_int8 and not block.is_gated
-            else linear(*down, dtype, gelu=False)
+            else linear(*down, dtype, gelu=None)
         )
 
     def add_to(self, tokens: Tensor) -> None:
         """`tokens` is (batch, tokens, width), in fp32."""
+        tokens = tokens[:, self._first_token :]
         tokens += self._output(self._attend(self._qkv(self._attention_norm(tokens))))
         hidden = self._up(self._mlp_norm(tokens))
         if self._is_gated:

@@ -7,6 +7,7 @@ call. These are the operators that torch's own compiler emits for frozen weights
 import torch
 from torch import Tensor
 
+Gelu = str | None  # the approximation of the GELU that follows a layer, if one does
 _GELU_FLOOR = -0.171  # just below GELU's lowest value
 _ROUNDER = 1.5 * 2**23  # added to a float, it leaves the nearest integer in the lowest bits
 _TINY = 1e-12
@@ -25,7 +26,7 @@ def has_bf16() -> bool:
 
 
 class FloatLinear:
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: bool) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: Gelu) -> None:
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype))
         self._bias, self._activation = bias.to(dtype), _activation(gelu)
 
@@ -50,7 +51,7 @@ class _Int8Weight:
         self.sums = levels.sum(dim=1) * scales  # the product with an input of ones
 
     def times(
-        self, levels: Tensor, step: float, bias: Tensor | None, dtype: torch.dtype, gelu: bool
+        self, levels: Tensor, step: float, bias: Tensor | None, dtype: torch.dtype, gelu: Gelu
     ) -> Tensor:
         """`levels` are floats of 0..255, plus `_ROUNDER`. oneDNN is fast on unsigned bytes only."""
         unsigned = levels.view(torch.int32).to(torch.uint8)
@@ -66,7 +67,7 @@ class Int8Linear:
     It may overwrite the input.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: bool) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: Gelu) -> None:
         self._weight, self._bias, self._dtype, self._gelu = _Int8Weight(weight), bias, dtype, gelu
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -93,13 +94,13 @@ class Int8LinearAfterGelu:
     def __call__(self, rows: Tensor) -> Tensor:
         steps = rows.sub_(_GELU_FLOOR).amax(dim=-1, keepdim=True).div_(255)
         levels = torch.addcmul(self._rounders, rows, steps.reciprocal(), out=rows)
-        products = self._weight.times(levels, 1.0, None, torch.float32, gelu=False)
+        products = self._weight.times(levels, 1.0, None, torch.float32, gelu=None)
         return torch.addcmul(self._bias, products, steps, out=products)
 
 
-def _activation(gelu: bool) -> tuple[str, list[float], str]:
+def _activation(gelu: Gelu) -> tuple[str, list[float], str]:
     """As oneDNN's operators name it: the function, its arguments, and its approximation."""
-    return ("gelu", [], "none") if gelu else ("none", [], "")
+    return ("gelu", [], gelu) if gelu else ("none", [], "")
 
 
 def _peaks(rows: Tensor) -> Tensor:

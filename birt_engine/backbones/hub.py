@@ -7,16 +7,17 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
 
 from birt_engine.backbones.architecture import (
     CONFIG_FILE,
     PREPROCESSOR_FILE,
+    SHARDS_FILE,
     WEIGHTS_FILE,
     read_architecture,
+    weight_files,
 )
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
@@ -30,12 +31,12 @@ def local_folder(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache  # slow to import
 
     with suppress(ValueError):  # it is no repository's name
-        if isinstance(weights := try_to_load_from_cache(name, WEIGHTS_FILE), str):
-            folder = Path(weights).parent
-            unknown = [
-                f for f in (CONFIG_FILE, PREPROCESSOR_FILE) if not try_to_load_from_cache(name, f)
-            ]
-            return None if unknown else folder
+        config = try_to_load_from_cache(name, CONFIG_FILE)
+        # The cache also remembers that a model has no preprocessor.
+        if isinstance(config, str) and try_to_load_from_cache(name, PREPROCESSOR_FILE):
+            folder = Path(config).parent
+            if all((folder / file).exists() for file in weight_files(folder)):
+                return folder
     return None
 
 
@@ -46,40 +47,15 @@ def fetch_model(name: str, progress: Progress) -> Path:
     if os.path.isabs(name):
         raise InputError(f"No folder {name}", "Set model.pretrained to the model's folder.")
     transfer = Transfer()
-    meter = type("Meter", (_Meter,), {"transfer": transfer})
-    return transfer.run(lambda: _download(name, meter), f"Downloading {name}", progress)
+    return transfer.run(lambda: _download(name, transfer), f"Downloading {name}", progress)
 
 
-class _Meter:
-    """Stands in for tqdm. huggingface_hub takes a class, so the transfer is a class attribute."""
-
-    transfer: Transfer
-
-    def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
-        self.n, self.total = initial, total
-        self.transfer.done, self.transfer.total = initial, total or 0
-
-    def update(self, count: float = 1) -> None:
-        self.transfer.update(count)
-        self.n += int(count)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *_, **__: None
-
-
-def check_cached_model(name: str, folder: Path, weights_sha256: str) -> None:
+def check_cached_model(name: str, folder: Path, sha256s: Mapping[str, str]) -> None:
     """In Hugging Face's cache, a file is a link to a blob that is named for the hub's hash."""
-    for file in (CONFIG_FILE, PREPROCESSOR_FILE, WEIGHTS_FILE):
-        if (path := folder / file).is_symlink() and (
-            stated := path.readlink().name
-        ) != weights_sha256:
-            _check_hash(name, path, stated)
+    for file in (CONFIG_FILE, PREPROCESSOR_FILE, SHARDS_FILE, *sha256s):
+        path = folder / file
+        if path.is_symlink() and path.readlink().name != sha256s.get(file):
+            _check_hash(name, path, path.readlink().name)
 
 
 def _check_hash(name: str, path: Path, stated: str) -> None:
@@ -110,10 +86,19 @@ def _over_plain_http() -> Iterator[None]:
 
 
 @_over_plain_http()
-def _download_file(name: str, file: str, meter: Any) -> Path:
+def _download_file(name: str, file: str, transfer: Transfer) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.utils.tqdm import tqdm
 
-    path = Path(hf_hub_download(name, file, tqdm_class=meter))
+    class SilentBar(tqdm):
+        def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
+            super().__init__(total=total, initial=initial, disable=True)  # type: ignore[no-untyped-call]
+            transfer.done, transfer.total = initial, total or 0
+
+        def update(self, n: float | None = 1) -> None:
+            transfer.update(n or 0)
+
+    path = Path(hf_hub_download(name, file, tqdm_class=SilentBar))
     if not path.is_symlink():  # as on Windows, where the cache does not keep the hash
         stated = get_hf_file_metadata(hf_hub_url(name, file, revision=path.parent.name)).etag
         try:
@@ -124,17 +109,22 @@ def _download_file(name: str, file: str, meter: Any) -> Path:
     return path
 
 
-def _download(name: str, meter: Any) -> Path:
+def _download(name: str, transfer: Transfer) -> Path:
     from huggingface_hub import errors
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # the engine prints nothing
     title = f"Cannot get the model {name}"
     try:
-        folder = _download_file(name, CONFIG_FILE, meter).parent
+        folder = _download_file(name, CONFIG_FILE, transfer).parent
         with suppress(errors.RemoteEntryNotFoundError):
-            _download_file(name, PREPROCESSOR_FILE, meter)
+            _download_file(name, PREPROCESSOR_FILE, transfer)
         read_architecture(folder)  # so that nobody waits for weights that cannot be used
-        _download_file(name, WEIGHTS_FILE, meter)
+        try:
+            _download_file(name, WEIGHTS_FILE, transfer)
+        except errors.RemoteEntryNotFoundError:
+            _download_file(name, SHARDS_FILE, transfer)
+            for shard in weight_files(folder):
+                _download_file(name, shard, transfer)
     except errors.RemoteEntryNotFoundError as error:
         message = f"Hugging Face has no {CONFIG_FILE} or no {WEIGHTS_FILE} under that name."
         raise InputError(title, f"{message} Check model.pretrained.") from error

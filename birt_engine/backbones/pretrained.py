@@ -1,4 +1,4 @@
-"""A pretrained ViT or DINOv2, split after any block. Its g is frozen from the start."""
+"""A pretrained vision transformer, split after any block. Its g is frozen from the start."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from birt_engine.backbones.architecture import Architecture
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier, Head
-from birt_engine.backbones.pretrained_blocks import LastBlock, PretrainedBlock
+from birt_engine.backbones.pretrained_blocks import AttentionPooling, LastBlock, PretrainedBlock
 from birt_engine.backbones.token_merging import TokenMerging
 from birt_engine.config.schema.common import CommonSettings
 
@@ -62,17 +62,16 @@ class PretrainedBackbone(Backbone):
         """With no weights yet."""
         depth = preset.model.encoder_blocks % shape.blocks
         encoder = PretrainedEncoder(shape, preset.data.image_size, depth, preset.model.tokens)
-        blocks = [
-            *(PretrainedBlock(shape) for _ in range(depth + 1, shape.blocks)),
-            LastBlock(shape),
-        ]
+        has_class_token = shape.pooling == "class token"
+        blocks = [PretrainedBlock(shape) for _ in range(depth + 1, shape.blocks)]
+        blocks.append(LastBlock(shape) if has_class_token else AttentionPooling(shape))
         scale = preset.model.cosine_scale
         head = CosineHead(shape.width, classes, scale) if scale else Head(shape.width, classes)
         for weight in head.parameters():
             nn.init.zeros_(weight)
         tokens = min(len(encoder.positions), preset.model.tokens or len(encoder.positions))
         attention = (shape.heads, tokens if len(blocks) > 1 else 1, tokens)
-        norm = nn.LayerNorm(shape.width, shape.epsilon)
+        norm = nn.LayerNorm(shape.width, shape.epsilon) if has_class_token else nn.Identity()
         super().__init__(preset, encoder, Classifier(nn.Identity(), blocks, norm, head, attention))
         self.freeze_encoder()
 

@@ -1,7 +1,10 @@
-"""The blocks of the ViT and DINOv2 families.
+"""The blocks of every pretrained network.
 
 Merged tokens have one more channel than the block's width: the log of each one's size. It is added
 to their attention scores, and passed on unchanged.
+
+The first token is the class token. A network that has none keeps a placeholder there, which no
+block reads, so that all rows are laid out alike.
 """
 
 import torch
@@ -15,6 +18,8 @@ class PretrainedBlock(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         width, self.heads, self.is_gated = shape.width, shape.heads, shape.gated_mlp
+        self.gelu = "tanh" if shape.gelu == "tanh" else "none"  # as torch names its approximation
+        self.has_placeholder = shape.pooling == "attention"
         self.attention_norm = nn.LayerNorm(width, shape.epsilon)
         self.qkv = nn.Linear(width, 3 * width)
         self.output = nn.Linear(width, width)
@@ -28,6 +33,12 @@ class PretrainedBlock(nn.Module):
         self, tokens: Tensor, attention_noise: Tensor | None = None, all_tokens: bool = True
     ) -> Tensor:
         """`attention_noise` is ε of Eq. 5 for the batch's last rows. It gives all tokens."""
+        if not self.has_placeholder:
+            return self._transform(tokens, attention_noise)
+        noise = None if attention_noise is None else attention_noise[:, :, 1:, 1:]
+        return torch.cat([tokens[:, :1], self._transform(tokens[:, 1:], noise)], dim=1)
+
+    def _transform(self, tokens: Tensor, attention_noise: Tensor | None) -> Tensor:
         tokens, log_sizes = self._split_sizes(tokens)
         projected = self.qkv(self.attention_norm(tokens)).unflatten(2, (3, self.heads, -1))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # (batch, heads, tokens, size)
@@ -53,7 +64,7 @@ class PretrainedBlock(nn.Module):
             gate, hidden = hidden.chunk(2, dim=-1)
             hidden = F.silu(gate) * hidden
         else:
-            hidden = F.gelu(hidden)
+            hidden = F.gelu(hidden, approximate=self.gelu)
         output: Tensor = tokens + self.down(hidden) * self.mlp_scale
         return output
 
@@ -71,6 +82,9 @@ class LastBlock(PretrainedBlock):
     ) -> Tensor:
         if all_tokens:
             return super().forward(tokens, attention_noise)
+        return self._pool(tokens, attention_noise, residual=tokens[:, 0, : len(self.mlp_scale)])
+
+    def _pool(self, tokens: Tensor, attention_noise: Tensor | None, residual: Tensor) -> Tensor:
         tokens, log_sizes = self._split_sizes(tokens)
         norm, scales = self.attention_norm, self._inverse_deviations(tokens)
         attention = self._attention(tokens, scales, log_sizes)
@@ -81,12 +95,17 @@ class LastBlock(PretrainedBlock):
         averaged = _centred(attention * scales @ tokens) * norm.weight + total * norm.bias
         weights, biases = self._by_head()
         attended = torch.einsum("bhw,hsw->bhs", averaged, weights[2]) + total * biases[2]
-        return self._finish(tokens[:, 0], attended.flatten(1))[:, None]
+        return self._finish(residual, attended.flatten(1))[:, None]
 
     def class_attention(self, tokens: Tensor) -> Tensor:
         """(batch, heads, tokens)."""
         tokens, log_sizes = self._split_sizes(tokens)
         return self._attention(tokens, self._inverse_deviations(tokens), log_sizes)
+
+    def _asking(self, tokens: Tensor) -> Tensor:
+        """What each row's query is made from."""
+        class_tokens: Tensor = self.attention_norm(tokens[:, 0])
+        return class_tokens
 
     def _inverse_deviations(self, tokens: Tensor) -> Tensor:
         """(batch, 1, tokens). torch's own variance takes several times as long."""
@@ -102,10 +121,33 @@ class LastBlock(PretrainedBlock):
     def _attention(self, tokens: Tensor, scales: Tensor, log_sizes: Tensor | None) -> Tensor:
         """The keys' and the norm's biases add the same to every score, so they drop out."""
         norm, (weights, biases) = self.attention_norm, self._by_head()
-        queries = torch.einsum("bw,hsw->bhs", norm(tokens[:, 0]), weights[0]) + biases[0]
+        queries = torch.einsum("bw,hsw->bhs", self._asking(tokens), weights[0]) + biases[0]
         sought = _centred(torch.einsum("bhs,hsw->bhw", queries, weights[1]) * norm.weight)
         scores: Tensor = sought * queries.shape[2] ** -0.5 @ tokens.mT * scales
         return (scores if log_sizes is None else scores + log_sizes.mT).softmax(dim=2)
+
+
+class AttentionPooling(LastBlock):
+    """A learnt probe asks in place of a class token, and nothing goes around the attention."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__(shape)
+        self.probe = nn.Parameter(torch.zeros(1, 1, shape.width))
+
+    def forward(
+        self, tokens: Tensor, attention_noise: Tensor | None = None, all_tokens: bool = False
+    ) -> Tensor:
+        noise = None if attention_noise is None else attention_noise[..., 1:]
+        pooled = self._pool(tokens[:, 1:], noise, residual=tokens.new_zeros(()))
+        if not all_tokens:
+            return pooled
+        return torch.cat([pooled, self.attention_norm(self._split_sizes(tokens[:, 1:])[0])], dim=1)
+
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        return F.pad(super().class_attention(tokens[:, 1:]), (1, 0))
+
+    def _asking(self, tokens: Tensor) -> Tensor:
+        return self.probe[0].expand(tokens.shape[0], -1)
 
 
 def _centred(vectors: Tensor) -> Tensor:

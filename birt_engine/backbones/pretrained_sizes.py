@@ -60,13 +60,25 @@ class PretrainedSizes(NamedTuple):
         return self.shape.width + bool(self.most_tokens)
 
     @property
+    def row_shape(self) -> tuple[int, int]:
+        return self.tokens, self.row_width
+
+    @property
+    def feature_width(self) -> int:
+        return self.shape.width
+
+    @property
     def _block_parameters(self) -> int:
         width, hidden, gates = self.shape.width, self.shape.mlp_width, 1 + self.shape.gated_mlp
         return (4 * width + 11) * width + (gates * (width + 1) + width) * hidden
 
     def trained_parameters(self, classes: int) -> int:
         blocks = self.shape.blocks - self.encoder_blocks
-        return blocks * self._block_parameters + (2 + classes) * self.shape.width
+        norm_or_probe = 2 if self.shape.pooling == "class token" else 1
+        return blocks * self._block_parameters + (norm_or_probe + classes) * self.shape.width
+
+    def parameters(self, channels: int, classes: int) -> int:
+        return self.frozen_parameters + self.trained_parameters(classes)
 
     @property
     def frozen_parameters(self) -> int:
@@ -79,6 +91,11 @@ class PretrainedSizes(NamedTuple):
         whole_blocks = self.shape.blocks - self.encoder_blocks - 1
         for_a_block = 4 * self.shape.width + self.shape.mlp_width + self.shape.heads * self.tokens
         return self.tokens * (2 * self.shape.width + whole_blocks * for_a_block)
+
+    @property
+    def encoding_floats(self) -> int:
+        """What g holds for each image of a batch, and so a low estimate for the batch."""
+        return self.encoder_tokens * (4 * self.shape.width + 2 * self.shape.mlp_width)
 
     @property
     def encoding_flops(self) -> int:

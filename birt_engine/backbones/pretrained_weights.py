@@ -1,97 +1,119 @@
-"""Filling a pretrained backbone from a file in the format of transformers."""
+"""Filling a pretrained backbone from a checkpoint's files."""
 
+import hashlib
 import math
 from pathlib import Path
 
-import safetensors.torch
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
 
-from birt_engine.backbones.architecture import WEIGHTS_FILE, Origin, read_architecture
+from birt_engine.backbones.architecture import (
+    Architecture,
+    Origin,
+    all_families,
+    read_architecture,
+    weight_files,
+)
 from birt_engine.backbones.hub import check_cached_model
 from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import file_sha256
-from birt_engine.common.tensor_files import under
 from birt_engine.common.text import printable
 from birt_engine.config.schema.common import CommonSettings
-
-# Each of a block's layers, and what the two families call it.
-_THEIR_NAMES = {
-    "attention_norm": ("layernorm_before", "norm1"),
-    "output": ("attention.output.dense",),
-    "mlp_norm": ("layernorm_after", "norm2"),
-    "up": ("intermediate.dense", "mlp.fc1", "mlp.weights_in"),
-    "down": ("output.dense", "mlp.fc2", "mlp.weights_out"),
-}
-_SCALES = {"attention_scale": "layer_scale1.lambda1", "mlp_scale": "layer_scale2.lambda1"}
-# Tensors that play no part in an image's features. Any other that is left over is refused.
-_NOT_NEEDED = ("classifier.", "decoder.", "pooler.", "embeddings.mask_token")
 
 
 def load_pretrained(
     preset: CommonSettings, folder: Path, classes: int
 ) -> tuple[PretrainedBackbone, Origin]:
-    shape, path = read_architecture(folder), folder / WEIGHTS_FILE
-    backbone = PretrainedBackbone(preset, shape, classes)
+    """On the CPU."""
+    shape, files = read_architecture(folder), weight_files(folder)
     name = str(preset.model.pretrained)
     is_from_hub = Path(name) != folder
     try:
-        sha256 = file_sha256(path)
+        hashes = {file: file_sha256(folder / file) for file in files}
         if is_from_hub:
-            check_cached_model(name, folder, sha256)
-        stored = safetensors.torch.load_file(path).items()
-        weights = {key.removeprefix(f"{shape.family}."): w.float() for key, w in stored}
-        _fill(backbone, weights)
-    except (OSError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
+            check_cached_model(name, folder, hashes)
+        origin = Origin(
+            name=name,
+            revision=folder.name if is_from_hub else None,
+            sha256=_joined(list(hashes.values())),
+            architecture=shape,
+        )
+        backbone = PretrainedBackbone(preset, shape, classes)
+        weights, their_names = _read(folder, files, shape)
+        _fill(backbone, weights, shape)
+    except (OSError, KeyError, RuntimeError, SafetensorError) as error:
         message = f"{type(error).__name__}: {error}\nIt must hold the weights of its config.json."
-        raise InputError(f"Cannot read {path}", message) from error
-    if unused := sorted(key for key in weights if not key.startswith(_NOT_NEEDED)):
+        place = folder if files[1:] else folder / files[0]
+        raise InputError(f"Cannot read {place}", message) from error
+    if weights:
         raise InputError(
             f"Cannot use the model in {folder}",
-            f"Its config.json has no place for {len(unused)} of its tensors, such as "
-            f"{printable(unused[0])}, so its features would be wrong. Set model.pretrained to a "
-            "plain ViT or DINOv2.",
+            f"Its config.json has no place for {len(weights)} of its tensors, such as "
+            f"{printable(their_names[min(weights)])}, so its features would be wrong. Choose a "
+            "plain model for model.pretrained.",
         )
-    revision = folder.name if is_from_hub else None
-    return backbone.eval(), Origin(name=name, revision=revision, sha256=sha256, architecture=shape)
+    return backbone.eval(), origin
 
 
-def _fill(backbone: PretrainedBackbone, theirs: dict[str, Tensor]) -> None:
-    """Takes what it uses out of `theirs`."""
+def _joined(hashes: list[str]) -> str:
+    """One file's own hash, or the hash of the shards' hashes."""
+    return hashlib.sha256("".join(hashes).encode()).hexdigest() if hashes[1:] else hashes[0]
+
+
+def _read(
+    folder: Path, files: list[str], shape: Architecture
+) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors that play a part in an image's features, and the checkpoint's name for each."""
+    weights, their_names = {}, {}
+    for file in files:
+        with safe_open(folder / file, "pt") as tensors:
+            for theirs in tensors.keys():  # noqa: SIM118
+                if ours := all_families()[shape.family].our_name(theirs):
+                    weights[ours], their_names[ours] = tensors.get_tensor(theirs), theirs
+    return weights, their_names
+
+
+@torch.no_grad()
+def _fill(backbone: PretrainedBackbone, weights: dict[str, Tensor], shape: Architecture) -> None:
+    """Takes what it uses out of `weights`."""
     g, f = backbone.encoder, backbone.classifier
-    g.patches.load_state_dict(_take(theirs, "embeddings.patch_embeddings.projection"))
-    g.class_token.copy_(theirs.pop("embeddings.cls_token"))
-    g.positions.copy_(_resized(theirs.pop("embeddings.position_embeddings")[0], len(g.positions)))
-    for index, block in enumerate([*g.blocks, *f.blocks]):
-        block.load_state_dict(_block(theirs, f"encoder.layer.{index}"))
-    f.norm.load_state_dict(_take(theirs, "layernorm"))
+    layers = {f"blocks.{index}": block for index, block in enumerate([*g.blocks, *f.blocks])}
+    if shape.pooling == "attention":  # a zero stands in the class token's place
+        layers["pooling"] = layers.popitem()[1]
+        positions = F.pad(weights.pop("positions"), (0, 0, 1, 0))
+    else:
+        g.class_token.copy_(weights.pop("class_token"))
+        positions = weights.pop("positions")[0]
+    antialias = all_families()[shape.family].antialiases_positions
+    g.positions.copy_(_resized(positions.float(), len(g.positions), antialias))
+    for name in layers:
+        _complete_block(weights, name, shape.width)
+    for name, layer in (layers | {"patches": g.patches, "norm": f.norm}).items():
+        _load(layer, weights, name)
 
 
-def _take(weights: dict[str, Tensor], layer: str) -> dict[str, Tensor]:
-    """The layer's weight and bias, as far as they are there."""
-    keys = under(layer, weights).keys() & {"weight", "bias"}
-    return {key: weights.pop(f"{layer}.{key}") for key in keys}
+def _load(layer: nn.Module, weights: dict[str, Tensor], name: str) -> None:
+    layer.load_state_dict({key: weights.pop(f"{name}.{key}") for key in layer.state_dict()})
 
 
-def _block(theirs: dict[str, Tensor], block: str) -> dict[str, Tensor]:
-    parts = [_take(theirs, f"{block}.attention.attention.{p}") for p in ("query", "key", "value")]
-    ones = torch.ones(len(parts[0]["weight"]))
-    ours = {
-        "qkv.weight": torch.cat([part["weight"] for part in parts]),
-        "qkv.bias": torch.cat([part.get("bias", 0 * ones) for part in parts]),
-    }
-    for name, their_names in _THEIR_NAMES.items():
-        for their_name in their_names:
-            ours |= {f"{name}.{k}": w for k, w in _take(theirs, f"{block}.{their_name}").items()}
-    return ours | {name: theirs.pop(f"{block}.{scale}", ones) for name, scale in _SCALES.items()}
+def _complete_block(weights: dict[str, Tensor], block: str, width: int) -> None:
+    """Join its queries, keys and values, and give it the biases and scales that it lacks."""
+    for kind in ("weight", "bias"):
+        if f"{block}.query.{kind}" in weights:
+            parts = [weights.pop(f"{block}.{part}.{kind}") for part in ("query", "key", "value")]
+            weights[f"{block}.qkv.{kind}"] = torch.cat(parts)
+    weights.setdefault(f"{block}.qkv.bias", torch.zeros(3 * width))
+    for scale in ("attention_scale", "mlp_scale"):
+        weights.setdefault(f"{block}.{scale}", torch.ones(width))
 
 
-def _resized(positions: Tensor, tokens: int) -> Tensor:
+def _resized(positions: Tensor, tokens: int, antialias: bool) -> Tensor:
     """The class token's position, and the grid of the others at another size."""
     if len(positions) == tokens:
         return positions
     grid = positions[1:].T.unflatten(1, (math.isqrt(len(positions)), -1))
-    resized = F.interpolate(grid[None], math.isqrt(tokens - 1), mode="bicubic", align_corners=False)
+    resized = F.interpolate(grid[None], math.isqrt(tokens - 1), mode="bicubic", antialias=antialias)
     return torch.cat([positions[:1], resized[0].flatten(1).T])

@@ -27,7 +27,7 @@ class Costs(NamedTuple):
         if settings.bytes is None or not self.row:
             return settings.size
         if settings.bytes < (least := self.total(settings, classes, classes)):
-            books = f", with {self.books:,} of code books" * (self.books > 0)
+            books = f", with {self.books:,} of code books" if self.books else ""
             raise InputError(
                 "The memory's budget is too small",
                 f"memory.bytes must be at least {least:,}, not {settings.bytes:,}: a row of "
@@ -37,7 +37,14 @@ class Costs(NamedTuple):
         return (settings.bytes - self.total(settings, 0, classes)) // self.row
 
 
-def largest_share(capacity: int, available: Sequence[int]) -> int:
-    """The most rows that any class may keep, if smaller classes keep all of theirs."""
+def class_share(capacity: int, available: Sequence[int]) -> int:
+    """The most rows that a class may keep, given how many each has.
+
+    Classes share the memory equally (Algorithm 3), but the room that small ones leave goes to the
+    others, and nothing is dropped while all rows fit.
+    """
+    equal = capacity // len(available)
+    if min(available) >= equal and sum(available) > capacity:
+        return equal
     shares = range(1, max(available) + 1)
     return bisect_right(shares, capacity, key=lambda share: sum(min(share, n) for n in available))

@@ -1,4 +1,4 @@
-"""The episodic memory: each class's exemplars in herding order, in one tensor for each column.
+"""The episodic memory: each class's rows in herding order, in one tensor for each column.
 
 Columns of representations pass through the codec as they are put and got. Rows lie class by class,
 except while a method's own policy writes them in place: from `reserve` to `sort_by_class`.
@@ -13,10 +13,10 @@ from torch import Tensor
 
 from birt_engine.common.tensor_files import digests_from, digests_tensor
 from birt_engine.config.schema.memory import Memory
-from birt_engine.memory.budget import Costs, largest_share
+from birt_engine.memory.budget import Costs, class_share
 from birt_engine.memory.codecs import codec_for
 
-Columns = Mapping[str, Tensor]  # what is stored of some exemplars, such as representations
+Columns = Mapping[str, Tensor]  # what is stored for some images, such as representations
 DROPPED = -1  # in place of a label
 
 
@@ -27,7 +27,6 @@ class EpisodicMemory:
         self.counts: list[int] = []
         self.labels = torch.empty(0, dtype=torch.int64)  # on the host, where batches are drawn
         self.digests: list[bytes] = []  # of each row's image, and not counted in the budget
-        self.fills_budget = False  # whether large classes take the room that small ones leave
         self.offered = 0  # images that a method's own policy has been offered, in all tasks
         self.awaited = 0  # images of this task that it is still to be offered
         self.reserved = 0  # rows that the columns have room for, while it writes them
@@ -64,18 +63,22 @@ class EpisodicMemory:
     ) -> int:
         """Each class's rows, once these are `added`."""
         capacity = self.capacity(classes, like)
-        if not self.fills_budget:
-            return capacity // classes
         held, added = dict(enumerate(self.counts)), added or {}
-        return largest_share(capacity, [held.get(c, 0) + added.get(c, 0) for c in range(classes)])
+        return class_share(capacity, [held.get(c, 0) + added.get(c, 0) for c in range(classes)])
 
     def put(
-        self, ranked: Mapping[int, Columns], digests: Mapping[int, Sequence[bytes]] | None = None
+        self,
+        ranked: Mapping[int, Columns],
+        digests: Mapping[int, Sequence[bytes]] | None = None,
+        share: int | None = None,
     ) -> None:
-        """Add a task's rankings, by class. Every class keeps the front of its own (Algorithm 3)."""
+        """Add a task's rankings, by class. Every class keeps the front of its own (Algorithm 3).
+
+        Rankings that were cut to `share_after` come with that `share`.
+        """
         classes, like = max(len(self.counts), max(ranked) + 1), next(iter(ranked.values()))
         added = {label: len(next(iter(columns.values()))) for label, columns in ranked.items()}
-        share = self.share_after(classes, like, added)
+        share = share or self.share_after(classes, like, added)
         if not self.counts:
             self.fit_codec(ranked.values())
         ranked = {label: self._encoded(columns) for label, columns in ranked.items()}

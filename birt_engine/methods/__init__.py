@@ -6,10 +6,10 @@ takes `torch`, `F` and `Module` from here is listed and validated without waitin
 
 from typing import TYPE_CHECKING
 
+from birt_engine.backbones.lazy import Classifier, Head, Module
 from birt_engine.backbones.sizes import feature_width
 from birt_engine.common.lazy import F, torch
 from birt_engine.config.schema.section import Section
-from birt_engine.methods._modules import Classifier, Head, Module
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
 
 if TYPE_CHECKING:  # for annotations only

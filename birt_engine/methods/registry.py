@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from importlib.metadata import EntryPoint, distributions, entry_points
+from importlib.metadata import distributions, entry_points
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -13,12 +13,10 @@ from birt_engine.common.errors import InputError
 from birt_engine.config.schema.common import CommonSettings
 from birt_engine.config.schema.fields import fields_of
 from birt_engine.config.schema.section import Section, plain_spelling
-from birt_engine.methods._faults import place_of
 from birt_engine.methods.base import Filling, Method
-from birt_engine.methods.source import OWN_PACKAGE, MethodSource, source_digest
+from birt_engine.methods.source import OWN_PACKAGE, MethodSource, place_of, source_digest
 
 ENTRY_POINT_GROUP = "birt_tui.methods"
-# Plug-ins could have these names before they became built-in, so such a plug-in keeps its name.
 ONCE_FREE_NAMES = ("cls_er", "ewc", "fecam", "gdumb", "l2p", "ranpac")
 Methods = dict[str, type[Method]]
 
@@ -30,17 +28,10 @@ class PlugIns(NamedTuple):
 
 
 @cache
-def _entry_points() -> list[EntryPoint]:
-    return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
-
-
-@cache
 def built_in_methods() -> Methods:
     """A file's name is its method's. The default comes first."""
-    found, claimed = {}, {plain_spelling(point.name) for point in _entry_points()}
+    found = {}
     for file in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if file.name in ONCE_FREE_NAMES and plain_spelling(file.name) in claimed:
-            continue
         module = import_module(f"{__package__}.{file.name}")
         for value in vars(module).values():
             if _is_method(value) and value.__module__ == module.__name__:
@@ -56,7 +47,7 @@ def _is_method(value: object) -> bool:
 @cache
 def plug_ins() -> PlugIns:
     found = PlugIns({}, {}, {})
-    for point in _entry_points():
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         package = point.dist.name if point.dist else point.module
         try:
             _check(point.name, method := point.load(), built_in_methods() | found.methods)

@@ -1,8 +1,9 @@
-"""Which code a method is: its package, and a digest of its source."""
+"""Which code a method is: its package, a digest of its source, and the line where it failed."""
 
 import ast
 import hashlib
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -81,3 +82,17 @@ def _without_docstrings(tree: ast.Module) -> ast.Module:
         ):
             node.body = node.body[1:] or [ast.Pass()]
     return tree
+
+
+def place_of(error: BaseException, module: str) -> str:
+    """The last line of the method's package that ran, to follow the message. It may be empty."""
+    package = __package__ if module.startswith(f"{__package__}.") else module.partition(".")[0]
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if f"{frame.f_globals.get('__name__')}.".startswith(f"{package}.")
+    ]
+    if not frames:
+        return ""
+    last = traceback.StackSummary.extract(iter(frames[-1:]))[0]
+    return f" ({last.filename}, line {last.lineno}, in {last.name}: {last.line})"

@@ -79,7 +79,8 @@ def marks(caveats: Iterable[Caveat]) -> str:
 
 
 def marked_percent(value: float | None, preset: Preset, finetuned: bool | None = None) -> str:
-    return format_percent(value) + marks(caveats_of_figure(preset, finetuned)) * (value is not None)
+    caveats = [] if value is None else caveats_of_figure(preset, finetuned)
+    return format_percent(value) + marks(caveats)
 
 
 def mismatches(summaries: Sequence[RunSummary]) -> Iterator[tuple[str, list[list[int]]]]:

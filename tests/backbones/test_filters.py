@@ -4,9 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import birt_engine
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.backbones.filter_bank import _clustered, _principal_axes
-from birt_engine.backbones.sizes import count_parameters, representation_shape
+from birt_engine.backbones.sizes import count_parameters, representation_shape, sizes_of
+from birt_engine.backbones.stems.filters import _clustered, _principal_axes
 from birt_engine.common.errors import PresetError
 from tests.stepping import FILTERS
 from tests.support import tiny_preset
@@ -28,6 +29,15 @@ def test_the_product_over_all_patches_is_made_on_the_host():
     on_a_device = SimpleNamespace(cpu=lambda: rows, device="meta")  # it cannot multiply
     variances, axes = _principal_axes(on_a_device)
     assert (variances.device.type, axes.shape) == ("meta", (3, 3))
+
+
+def test_a_device_gets_its_images_in_chunks_too():
+    backbone = build_backbone(birt_engine.load_preset("cifar100-ridge"), 3, 100).to("meta")
+    bank, chunks = backbone.encoder.bank, []
+    pooled, bank._pooled = bank._pooled, lambda images: chunks.append(len(images)) or pooled(images)
+    backbone.encode(torch.empty(200, 3, 32, 32, device="meta"))
+    assert sum(chunks) == 200
+    assert 3 * max(chunks) * 27**2 * 1024 <= sizes_of(backbone.preset).encoding_floats < 60e6
 
 
 def test_a_token_is_the_root_of_its_regions_mean_response():

@@ -1,11 +1,13 @@
 """Downloading a model, from a stand-in for Hugging Face on loopback."""
 
+import json
 import threading
 from hashlib import sha1, sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
+import safetensors.torch
 from huggingface_hub import constants, file_download
 
 import birt_engine
@@ -75,6 +77,20 @@ def test_a_name_is_downloaded_once_over_plain_http(hub, capfd):
     assert not constants.HF_HUB_DISABLE_XET
     hub.asked.clear()
     assert (fetch_model("we/tiny", no_progress), hub.asked) == (folder, [])
+
+
+def test_a_sharded_model_is_downloaded_whole(hub, tmp_path):
+    served = tmp_path / "served"
+    weights = safetensors.torch.load((served / "model.safetensors").read_bytes())
+    (served / "model.safetensors").unlink()
+    shard_of = {name: f"part-{number % 2}.safetensors" for number, name in enumerate(weights)}
+    for shard in set(shard_of.values()):
+        own = {name: weight for name, weight in weights.items() if shard_of[name] == shard}
+        safetensors.torch.save_file(own, served / shard)
+    (served / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    (fetch_model("we/tiny", no_progress) / "part-1.safetensors").unlink()  # as if it were stopped
+    sharded = birt_engine.train(photo_preset(tmp_path, {"model.pretrained": "we/tiny"}))
+    assert sharded.weights_sha256 == birt_engine.train(photo_preset(tmp_path)).weights_sha256
 
 
 @pytest.mark.parametrize(

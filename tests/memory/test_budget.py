@@ -6,6 +6,7 @@ import torch
 import birt_engine
 from birt_engine.common.errors import InputError
 from birt_engine.config.schema.memory import Memory
+from birt_engine.memory.budget import class_share
 from birt_engine.memory.episodic import EpisodicMemory
 from birt_engine.training.plan import plan_run
 from tests.memory.test_codecs import random_tokens
@@ -74,3 +75,11 @@ def test_a_budget_without_a_row_for_each_class_is_refused_with_the_least_that_wo
     assert birt_engine.list_runs() == []
     with pytest.raises(InputError, match="code books"):
         filled(3_000)
+
+
+@pytest.mark.parametrize(
+    ("available", "share"),
+    [([50, 50, 50], 6), ([6, 6, 50], 6), ([2, 50, 50], 9), ([6, 6, 8], 8)],
+)
+def test_classes_share_equally_but_for_the_room_that_small_ones_leave(available, share):
+    assert class_share(20, available) == share

@@ -3,8 +3,6 @@
 import json
 import pickle
 import re
-import shutil
-from pathlib import Path
 
 import onnxruntime
 import pytest
@@ -19,8 +17,6 @@ from tests.methods.conftest import forget_methods
 from tests.photos import photo_preset, photo_run
 from tests.runs.helpers import carry_on, outcome
 from tests.support import call, tiny_preset
-
-RELEASED = Path(__file__).parents[1] / "fixtures" / "format-1-results"
 
 
 def faults_of(name):
@@ -67,19 +63,6 @@ def test_prompts_are_exported(tmp_path):
     expected = model(model.preprocess(files)).softmax(dim=1).detach()
     torch.testing.assert_close(torch.from_numpy(exported), expected, atol=1e-3, rtol=0)
     assert len(birt_engine.attention_maps(run, files[0])["working"]) == 4
-
-
-def test_an_old_run_of_a_plug_in_that_lost_its_name_still_predicts(tmp_path):
-    path = shutil.copytree(RELEASED / "finished", tmp_path / "run")
-    record = json.loads((path / "run.json").read_text(encoding="utf-8"))
-    record |= {"format_version": 2, "traits": tiny_preset().traits.model_dump()}
-    record["preset"] |= {"method": "ranpac", "ranpac": {"size": 5}}
-    (path / "run.json").write_text(json.dumps(record), encoding="utf-8")
-    run = birt_engine.open_run(path)
-    assert run.summary().preset.ranpac == {"size": 5}
-    assert len(birt_engine.predict(run, RELEASED / "image.png")) == 1
-    with pytest.raises(InputError, match="Install it again"):
-        run.record.require_method()
 
 
 class InsideG(Method):

@@ -30,7 +30,7 @@ print(call("report", run.id).stdout, run.id)
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A folder that holds the plug-in, installed by pip, and three broken ones."""
+    """A folder that holds the plug-in, installed by pip, and four broken ones."""
     project, site = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("site")
     for language, name in (("python", "jitter.py"), ("toml", "pyproject.toml")):
         (project / name).write_text(re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1])
@@ -40,7 +40,7 @@ def site(tmp_path_factory):
     broken = site / "faulty-1.dist-info"
     broken.mkdir()
     (broken / "METADATA").write_text("Name: faulty\nVersion: 1\n")
-    points = "lost = nowhere:Lost\nodd = json:loads\nmemory = jitter:Jitter\n"
+    points = "lost = nowhere:Lost\nodd = json:loads\nmemory = jitter:Jitter\newc = jitter:Jitter\n"
     (broken / "entry_points.txt").write_text(f"[birt_tui.methods]\n{points}")
     return site
 
@@ -83,7 +83,7 @@ def test_broken_ones_are_named_and_stop_nothing(site):
         "birt-jitter",
         False,
     )
-    for fault in ("No module named 'nowhere'", "subclass", "the name memory is taken"):
+    for fault in ("No module named 'nowhere'", "subclass", "memory is taken", "ewc is taken"):
         assert fault in stderr
     asking = spawn("presets", "check", "digits", "--set=method=lost", env=with_site(site))
     assert "lost of the package faulty is broken" in asking.communicate()[1]

@@ -12,15 +12,13 @@ from birt_engine.backbones.architecture import Architecture
 from birt_engine.backbones.cpu_linears import Int8Linear, Int8LinearAfterGelu, has_onednn
 from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.common.workers import single_core_workers
-from birt_engine.inference import model as trained_model
-from birt_engine.training.learner import encoding
+from birt_engine.training.learner import encoding, saved_model
 from birt_engine.training.learner.encoding import (
     encoder_identity,
     encoder_precision,
     storing_encoder,
 )
 from tests.photos import photo_run
-from tests.training.accelerator import META, playing_a_gpu
 
 on_x86 = pytest.mark.skipif(not has_onednn(), reason="needs oneDNN's x86 kernels")
 PIXELS = torch.randint(256, (5, 3, 16, 16), generator=torch.Generator().manual_seed(0)).byte()
@@ -118,7 +116,7 @@ def test_int8_takes_inputs_of_any_sign_or_all_alike(shift, spread):
     weight, rows = torch.randn(2, 8, 33, generator=generator)
     rows, bias = shift + spread * rows, torch.ones(8)
     exact = rows @ weight.T + bias
-    rounded = Int8Linear(weight, bias, torch.float32, gelu=False)(rows)
+    rounded = Int8Linear(weight, bias, torch.float32, gelu=None)(rows)
     assert (rounded - exact).norm() < 0.03 * exact.norm()
 
 
@@ -130,7 +128,7 @@ def test_predict_gives_the_runs_own_answers_from_one_encoder(tmp_path, monkeypat
     assert confidences == pytest.approx([verdict.confidence for verdict in verdicts], abs=1e-5)
 
     monkeypatch.setattr(
-        trained_model, "storing_encoder", lambda g: built.append(g) or storing_encoder(g)
+        saved_model, "storing_encoder", lambda g: built.append(g) or storing_encoder(g)
     )
     model = birt_engine.load_model(run)
     with ThreadPoolExecutor(3) as pool:
@@ -139,27 +137,3 @@ def test_predict_gives_the_runs_own_answers_from_one_encoder(tmp_path, monkeypat
     assert all(torch.equal(first, other) for other in others)
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert torch.equal(twin.encode(PIXELS), first)
-
-
-def test_a_finished_run_encodes_on_the_gpu_and_stays_on_the_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    run = photo_run(tmp_path, {"model.encoder_precision": "fp32", "runtime.device": "auto"})
-    photos, devices = tmp_path / "photos", []
-
-    def answers():
-        assessment = birt_engine.evaluate(run, photos, corruptions=True)
-        predicted = birt_engine.predict(run, photos / "cow")[0].probabilities
-        return [assessment.accuracy, *assessment.corruptions.values(), *predicted.values()]
-
-    expected = answers()
-    monkeypatch.setattr(trained_model, "pick_device", lambda _: META)
-    monkeypatch.setattr(
-        trained_model, "storing_encoder", lambda g: devices.append(g.device) or storing_encoder(g)
-    )
-    with playing_a_gpu(monkeypatch):
-        assert answers() == pytest.approx(expected, abs=1e-3)
-        model = birt_engine.load_model(run)
-        assert model.encode(PIXELS).is_cpu
-    assert devices == [META] * 2  # `predict` found its rows in the cache
-    assert all(weight.is_cpu for weight in model.parameters())

@@ -9,7 +9,7 @@ import birt_engine
 from birt_engine.backbones.blocks import training_mode
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.runs import events as ev
-from birt_engine.training.loop.muon import MOMENTUM, Muon, orthogonalise
+from birt_engine.training.loop.optimizers import MOMENTUM, Muon, orthogonalise
 from tests.stepping import FAST_RECIPE, one_step, second_task, with_noises
 from tests.support import tiny_preset
 

@@ -11,7 +11,6 @@ from birt_engine.config.schema.data import STORED
 from birt_engine.config.schema.section import Section
 from birt_engine.methods.base import Traits
 from birt_engine.methods.registry import (
-    ONCE_FREE_NAMES,
     built_in_methods,
     find_method,
     method_named,
@@ -61,7 +60,8 @@ class Preset(CommonSettings):
         return self
 
     def _fill_tables(self) -> None:
-        given, own = self.model_extra or {}, [self.method] * (self.method not in built_in_methods())
+        given = self.model_extra or {}
+        own = [] if self.method in built_in_methods() else [self.method]
         kept = _holder_of_tables(*own).model_fields
         others = [name for name in given if name not in kept and name in plug_ins().methods]
         tables = vars(_holder_of_tables(*own, *others).model_validate(given))
@@ -69,14 +69,11 @@ class Preset(CommonSettings):
 
     def _fill_stored_tables(self) -> None:
         """A run opens even if its plug-in has since gone or changed."""
-        for name in ONCE_FREE_NAMES:  # a built-in method's table, whose name a plug-in now has
-            if name != self.method and name not in built_in_methods():
-                (self.model_extra or {}).pop(name, None)
         if find_method(self.method) == self.method:
             try:
                 return self._fill_tables()
             except ValidationError:
-                if self.method in built_in_methods() and self.method not in ONCE_FREE_NAMES:
+                if self.method in built_in_methods():
                     raise
         built_in, given = _holder_of_tables(), self.model_extra or {}
         own = {name: table for name, table in given.items() if name == self.method}
@@ -109,5 +106,4 @@ class Preset(CommonSettings):
 
     @property
     def gate_probabilities(self) -> dict[str, float]:
-        """Each gate's chance in a step. BiRT's are always there, at 0 under other methods."""
-        return dict.fromkeys(method_named("birt").gates(self), 0.0) | self.traits.gates
+        return self.traits.gates

@@ -1,11 +1,12 @@
 """Which keys can change a run, given its method, its backbone and its data."""
 
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+import fnmatch
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from birt_engine.backbones.stems import stem_named
 from birt_engine.config.presets.fields import preset_fields
-from birt_engine.config.schema.model import Model
+from birt_engine.config.schema.model import STEMS, Model
 from birt_engine.methods.registry import all_methods, find_method, method_named, tables_of
 
 Values = Mapping[str, Any]  # by dotted key, and not always valid
@@ -15,13 +16,7 @@ _OF_FILES = (
     "reading"
 )
 _OF_BLOCKS = "width heads mlp_width *dropout qkv_bias fast_attention stem_channels flip_averaging"
-_OF_PRETRAINED = "cosine_scale tokens encoder_precision"
-_OF_FILTERS = "filter* colour_filters flip_averaging regions"
-_IDLE_WITH_STEM = {
-    "patches": f"stem_channels {_OF_FILTERS}",
-    "conv": f"patch_overlap encoder_blocks {_OF_FILTERS}",
-    "filters": "patch_* encoder_blocks",
-}
+_OF_PRETRAINED = "pretrained cosine_scale tokens encoder_precision"
 _OF_GRADIENTS = "*epochs *_steps accumulation optimizer *_rate* *_decay schedule warmup *_margin"
 
 
@@ -40,18 +35,19 @@ def idle_keys(values: Values) -> set[str]:
     }
 
 
-def _keys(table: str, patterns: str) -> list[str]:
-    within = (key for key in preset_fields() if key.startswith(f"{table}."))
-    return [
-        key for key in within if any(fnmatchcase(key, f"{table}.{p}") for p in patterns.split())
-    ]
+def _matching(patterns: Sequence[str]) -> set[str]:
+    return {key for pattern in patterns for key in fnmatch.filter(preset_fields(), pattern)}
+
+
+def _keys(table: str, patterns: str) -> set[str]:
+    return _matching([f"{table}.{pattern}" for pattern in patterns.split()])
 
 
 def _of_data(values: Values) -> Iterator[str]:
     if values["data.dataset"] == "digits":
         yield "data.path"
     if values["data.dataset"] == "tiny-imagenet":
-        yield from {*_keys("data", _OF_FILES)} - {"data.skip_unreadable", "data.resize"}
+        yield from _keys("data", _OF_FILES) - {"data.skip_unreadable", "data.resize"}
     elif values["data.dataset"] != "folder" and not values["data.path"]:
         yield from _keys("data", _OF_FILES)
     if values["data.labels"] == "none":
@@ -63,17 +59,14 @@ def _of_data(values: Values) -> Iterator[str]:
 
 
 def _of_backbone(values: Values) -> Iterator[str]:
-    stem = str(values["model.stem"])
     if values["model.pretrained"]:
-        yield from {*_keys("model", "*")} - {
-            *_keys("model", f"pretrained encoder_blocks {_OF_PRETRAINED}")
-        }
+        yield from _keys("model", "*") - _keys("model", f"encoder_blocks {_OF_PRETRAINED}")
         yield from _keys("augment", "*")
         return
-    yield from _keys("model", f"{_OF_PRETRAINED} {_IDLE_WITH_STEM.get(stem, '')}")
-    yield from _keys(
-        "augment", {"patches": "replay_*", "filters": "crop_* replay_shift"}.get(stem, "")
-    )
+    yield from _keys("model", _OF_PRETRAINED) - {"model.pretrained"}
+    if values["model.stem"] in STEMS:
+        by_stem = {stem: _matching(stem_named(stem).keys) for stem in STEMS}
+        yield from set().union(*by_stem.values()) - by_stem[values["model.stem"]]
     if values["model.blocks"] == 0:
         yield from _keys("model", _OF_BLOCKS)
 
@@ -100,6 +93,6 @@ def _of_memory(values: Values) -> Iterator[str]:
     if values["memory.codec"] not in ("product", "transform"):
         yield "memory.codes"
     if values["finetune.epochs"] == 0:
-        yield from {*_keys("finetune", "*")} - {"finetune.epochs"}
+        yield from _keys("finetune", "*") - {"finetune.epochs"}
     if values["finetune.source"] == "memory":
         yield "finetune.images"

@@ -1,10 +1,20 @@
 """The backbone, and its views of images and tokens."""
 
-from typing import Annotated, Literal
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from birt_engine.config.schema.section import AnySpelling, Section, Share
+
+# The stems' files are listed and not imported, as they import this. The default comes first.
+_STEM_FILES = pkgutil.iter_modules([str(Path(__file__).parents[2] / "backbones" / "stems")])
+STEMS = tuple(dict.fromkeys(["patches", *(file.name for file in _STEM_FILES)]))
+if TYPE_CHECKING:
+    StemName = str
+else:
+    StemName = Literal[*STEMS]
 
 
 class Augment(Section):
@@ -38,10 +48,11 @@ class Model(Section):
         None,
         min_length=1,
         max_length=4096,
-        description="A ViT or DINOv2 to start from: its name on Hugging Face, or its folder. It "
-        "brings its own sizes, and its g is frozen from the start. Unset, train from scratch.",
+        description="A ViT, DINOv2 or SigLIP to start from, in the format of transformers or timm: "
+        "its name on Hugging Face, or its folder. It brings its own sizes, and its g is frozen "
+        "from the start. Unset, train from scratch.",
     )
-    stem: Annotated[Literal["patches", "conv", "filters"], AnySpelling] = Field(
+    stem: Annotated[StemName, AnySpelling] = Field(
         "patches",
         description="`patches` embeds each patch linearly. With `conv`, g is two convolutions, "
         "and f begins with a third, which merges 2 × 2 tokens. With `filters`, g is made of "

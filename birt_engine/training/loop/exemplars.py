@@ -45,7 +45,7 @@ def fill_memory(learner: Learner, images: Images, hardware: Hardware, poll: Poll
                 stored[label] = dict(method.to_store(images.pixels[rows].to(device)))
         digests[label] = [identities[row] for row in rows.tolist()]
     memory.relabel({digest: int(images.labels[row_of[digest]]) for digest in held & row_of.keys()})
-    memory.put(stored, digests)
+    memory.put(stored, digests, share)
 
 
 @torch.no_grad()

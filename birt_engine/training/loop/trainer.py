@@ -25,12 +25,16 @@ from birt_engine.runs.events import (
 )
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.loop.anytime import AnytimeScorer
 from birt_engine.training.loop.exemplars import balanced_rows, fill_memory
 from birt_engine.training.loop.fit import Fit
 from birt_engine.training.loop.memory_policy import MemoryWriter
 from birt_engine.training.loop.objectives import LearnTask, Objective, TuneOnImages, TuneOnMemory
-from birt_engine.training.loop.passes import evaluate, evaluate_before_lesson, point_at_new_classes
+from birt_engine.training.loop.passes import (
+    AnytimeScorer,
+    evaluate,
+    evaluate_before_lesson,
+    point_at_new_classes,
+)
 from birt_engine.training.loop.step_log import DivergedError, StepLog
 
 
@@ -80,17 +84,20 @@ class Trainer:
     def _all_stages(self) -> list[Stage]:
         stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
         is_lesson = self.tasks[0].known or not len(self.tasks[0].train)
-        return [Stage(0, "evaluating", Trainer._evaluate_before_lesson)] * bool(is_lesson) + stages
+        if is_lesson:
+            stages.insert(0, Stage(0, "evaluating", Trainer._evaluate_before_lesson))
+        return stages
 
     def _stages(self, task: int) -> list[Stage]:
         """A task with no rows to train on stands for all that a lesson's parent learnt."""
         is_learnt_here = len(self.tasks[task].train) > 0
-        stages = [Stage(task, "training", Trainer._train)] * is_learnt_here
+        stages = [Stage(task, "training", Trainer._train)] if is_learnt_here else []
         if self.preset.has_memory and is_learnt_here:
             stages.append(Stage(task, "herding", type(self)._herd))
         stages.append(Stage(task, "evaluating", Trainer._evaluate))
         if self.preset.finetunes:
-            stages += [Stage(task, "fine-tuning", Trainer._finetune)] * is_learnt_here
+            if is_learnt_here:
+                stages.append(Stage(task, "fine-tuning", Trainer._finetune))
             stages.append(Stage(task, "evaluating", Trainer._evaluate_tuned))
         return stages
 
