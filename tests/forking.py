@@ -6,6 +6,8 @@ import os
 import runpy
 import subprocess
 import sys
+import threading
+import traceback
 from functools import cache
 from multiprocessing import reduction
 from multiprocessing.connection import wait
@@ -42,6 +44,7 @@ def _run_child(target, arguments, streams, environment):
     os.environ.update(environment)
     for number, descriptor in streams.items():
         os.dup2(descriptor, number)
+    for descriptor in set(streams.values()):
         os.close(descriptor)
     # The server's streams remember what kind of file they were opened on.
     sys.stdin, sys.stdout, sys.stderr = (
@@ -60,13 +63,32 @@ def fork(target, arguments, streams, environment=None):
 
 
 def _run_module(name):
-    sys.modules.pop(name, None)
+    os.setsid()
+    os.fsync = lambda _: None
+    ForkingPopen.has_torch, subprocess.Popen = True, ForkingPopen
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
-class ForkingPopen(subprocess.Popen):
-    """Forks the product's own `python -P -m birt_tui.NAME`, and starts anything else as usual."""
+def _fork_from_here(name, streams, environment):
+    if pid := os.fork():
+        return pid
 
+    def run():
+        os.closerange(3, 1024)  # or another worker would never see the end of its stdin
+        _run_module(name)
+
+    try:
+        _run_child(run, (), streams, dict(environment))
+        os._exit(0)
+    finally:
+        traceback.print_exc()
+        os._exit(1)
+
+
+class ForkingPopen(subprocess.Popen):
+    """Forks the product's own `python -P -m MODULE`, and starts anything else as usual."""
+
+    has_torch = False  # true of a process that was forked, which forks its own children
     _forked = None
 
     def _execute_child(self, command, *rest):
@@ -75,8 +97,11 @@ class ForkingPopen(subprocess.Popen):
         environment, pipes = rest[5], rest[9:15]
         ends = enumerate([pipes[0], pipes[3], pipes[5]])
         streams = {number: end for number, end in ends if end != -1}
-        self._forked = fork(_run_module, command[3:], streams, environment)
-        self.pid = self._forked.pid
+        if self.has_torch:
+            self.pid = _fork_from_here(command[3], streams, environment)
+        else:
+            self._forked = fork(_run_module, command[3:], streams, environment)
+            self.pid = self._forked.pid
         return self._close_pipe_fds(*pipes)
 
     def poll(self):
@@ -92,3 +117,24 @@ class ForkingPopen(subprocess.Popen):
         if self.poll() is None and not wait([self._forked.sentinel], timeout):
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.poll()
+
+
+# Functions for a worker, which cannot import a test's own module.
+
+
+def hang(*_):
+    threading.Event().wait()
+
+
+def lose_the_server(*_):
+    raise OSError("the server is down")
+
+
+def count_and_print(progress):
+    progress("Counting", 0, 2)
+    print("not an answer")
+    return os.read(0, 1), os.getsid(0) == os.getpid() if os.name != "nt" else True
+
+
+def die(_):
+    sys.exit("no driver")

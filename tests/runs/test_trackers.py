@@ -17,6 +17,7 @@ from birt_engine.runs.trackers import processes
 from birt_engine.runs.trackers.follower import Follower
 from birt_engine.studies.reports.export import export_files
 from birt_engine.training.plan import plan_run
+from tests.forking import hang, lose_the_server
 from tests.runs.helpers import outcome, uninterrupted
 from tests.studies.recorded import recorded_run
 from tests.support import tiny_preset
@@ -138,15 +139,14 @@ def test_a_live_run_that_goes_back_to_a_checkpoint_gives_the_exports_curves(
 
 
 @pytest.mark.parametrize(
-    ("command", "patience", "expected"),
+    ("follow", "patience", "expected"),
     [
-        ([sys.executable, "-c", "raise OSError('the server is down')"], 240, "the server is down"),
-        ([sys.executable, "-c", "import time; time.sleep(240)"], 0, "had not finished"),
-        (["no such program"], 240, "The tracker mlflow"),
+        (lose_the_server, 240, "the server is down"),
+        (hang, 0, "had not finished"),
     ],
 )
-def test_a_tracker_that_fails_or_hangs_is_a_warning(monkeypatch, command, patience, expected):
-    monkeypatch.setattr(processes, "COMMAND", command)
+def test_a_tracker_that_fails_or_hangs_is_a_warning(monkeypatch, follow, patience, expected):
+    monkeypatch.setattr(processes, "_follow", follow)
     monkeypatch.setattr(processes, "PATIENCE_SECONDS", patience)
     events, preset = [], tiny_preset({"runtime.trackers": ["mlflow"], "method": "naive"})
     summary = birt_engine.train(preset, on_event=events.append)

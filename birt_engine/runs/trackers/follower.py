@@ -1,4 +1,4 @@
-"""Copying one run's event log to one tracker while it grows. This runs as a process of its own.
+"""Copying one run's event log to one tracker while it grows.
 
 A resumed run repeats the steps since its checkpoint. A file holds the place of the last point
 that was sent, so that each is sent once.
@@ -6,11 +6,8 @@ that was sent, so that each is sent once.
 
 import hashlib
 import os
-import sys
 import threading
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -24,7 +21,6 @@ from birt_engine.runs.trackers.base import Tracker, tracker_named
 from birt_engine.runs.trackers.points import Point, points_of
 
 _POLL_SECONDS = 1.0
-_ORPHAN_SECONDS = 120.0  # how long it may outlive a run that was killed
 _POINTS_AT_ONCE = 200
 
 
@@ -93,23 +89,3 @@ class Follower:
 
     def _save(self) -> None:
         replace_text(self._path, self._progress.model_dump_json())
-
-
-def main(run_folder: str, name: str) -> None:
-    """The end of stdin says that the run has ended, even if it was killed."""
-    ended, lifeline = threading.Event(), os.dup(0)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)  # on Windows, importing NumPy hangs while stdin is being read
-
-    def listen() -> None:
-        os.read(lifeline, 1)
-        ended.set()
-        time.sleep(_ORPHAN_SECONDS)
-        os._exit(1)
-
-    threading.Thread(target=listen, daemon=True).start()
-    Follower(Run(Path(run_folder)), name).follow(ended)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,40 +1,41 @@
 """Giving each of a run's trackers a process, so that none can stop the run or print over it."""
 
-import subprocess
-import sys
-import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 
+from birt_engine.common.errors import InputError
+from birt_engine.common.processes import Worker, released
+from birt_engine.common.progress import Progress
 from birt_engine.runs.events import Noted
+from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import Recorder
 from birt_engine.runs.trackers.base import is_installed
 
-COMMAND = [sys.executable, "-P", "-m", "birt_engine.runs.trackers.follower"]
 PATIENCE_SECONDS = 30.0  # for all the trackers together, once the run has ended
 
 
 @contextmanager
 def tracking(recorder: Recorder) -> Iterator[None]:
     """A tracker that fails or hangs becomes a warning in the run's log."""
-    processes, faults = {}, {}
-    with ExitStack() as files:
-        for name in filter(is_installed, recorder.run.preset.runtime.tracker_names):
-            try:
-                errors = files.enter_context(tempfile.TemporaryFile())
-                processes[name] = _start([*COMMAND, str(recorder.run.path), name], errors), errors
-            except OSError as error:
-                faults[name] = str(error)
+    followers, faults = {}, {}
+    for name in filter(is_installed, recorder.run.preset.runtime.tracker_names):
         try:
-            yield
-        finally:
-            for process, _ in processes.values():
-                assert process.stdin
-                process.stdin.close()
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            faults |= {name: _wait(*each, deadline) for name, each in processes.items()}
+            worker = Worker()
+            followers[name] = worker, worker.submit(partial(_follow, recorder.run.path, name))
+        except OSError as error:
+            faults[name] = str(error)
+    try:
+        yield
+    finally:
+        for worker, _ in followers.values():
+            worker.release()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        faults |= {name: _wait(*follower, deadline) for name, follower in followers.items()}
     for name in filter(faults.get, faults):
         text = (
             f"The tracker {name} may lack some of this run: {faults[name].rstrip('.')}. "
@@ -44,27 +45,23 @@ def tracking(recorder: Recorder) -> Iterator[None]:
             recorder.emit(Noted(level="warning", text=text))
 
 
-def _start(command: list[str], errors: IO[bytes]) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that Ctrl+C stops the run and lets the tracker finish."""
-    return subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=errors,
-        start_new_session=True,
-    )
+def _follow(path: Path, name: str, _: Progress) -> None:
+    """In the worker, whose release says that the run has ended, even if it was killed."""
+    from birt_engine.runs.trackers.follower import Follower
+
+    ended = threading.Event()
+    released.add_done_callback(lambda _: ended.set())
+    Follower(Run(path), name).follow(ended)
 
 
-def _wait(process: "subprocess.Popen[bytes]", errors: IO[bytes], deadline: float) -> str:
-    """Gives what went wrong, if anything did."""
+def _wait(worker: Worker, following: Future[None], deadline: float) -> str:
+    """Returns what went wrong, if anything did."""
     try:
-        status = process.wait(max(0.0, deadline - time.monotonic()))
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+        following.result(deadline - time.monotonic())
+    except TimeoutError:
         return f"it had not finished {PATIENCE_SECONDS:g} seconds after the run"
-    if status == 0:
-        return ""
-    errors.seek(0)
-    last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return last_line[:500] or f"its process ended with status {status}"
+    except InputError as error:
+        return error.message
+    finally:
+        worker.close(deadline - time.monotonic())
+    return ""

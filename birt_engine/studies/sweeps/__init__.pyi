@@ -1,9 +1,11 @@
+from . import slurm as slurm
 from .definition import Definition as Definition
 from .definition import parse_grid as parse_grid
 from .definition import parse_seeds as parse_seeds
 from .definition import read_definition as read_definition
 from .definition import shipped_sweeps as shipped_sweeps
 from .expansion import Sweep as Sweep
+from .expansion import Trial as Trial
 from .expansion import expand as expand
 from .local import train_locally as train_locally
 from .members import SETTLED as SETTLED

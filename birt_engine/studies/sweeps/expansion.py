@@ -156,7 +156,7 @@ def _twin_warnings(combinations: list[_Combination], presets: list[Preset]) -> I
     seen: dict[str, _Combination] = {}
     for combination, preset in zip(combinations, presets, strict=True):
         effective = deciding_settings(preset)
-        for gate, chance in preset.gate_probabilities.items():
+        for gate, chance in preset.traits.gates.items():
             effective |= {k: chance for k in effective if k.endswith(f".{gate}.probability")}
         twin = seen.setdefault(json.dumps([effective, preset.runtime.model_dump()]), combination)
         if twin.label != combination.label:
