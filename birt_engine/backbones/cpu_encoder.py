@@ -1,4 +1,4 @@
-"""A pretrained g, rearranged for speed on an x86 CPU. It computes what `PretrainedEncoder` does.
+"""A pretrained g, rearranged for speed on a CPU. It computes what `PretrainedEncoder` does.
 
 - The layer scales, the norms' biases and attention's scale are folded into the matrices.
 - The residual stream stays in fp32, since a few of DINOv2's channels are very large.
@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from birt_engine.backbones.architecture import Precision as Precision
+from birt_engine.backbones.architecture import Precision
 from birt_engine.backbones.cpu_linears import (
     FloatLinear,
     Int8Linear,
@@ -46,10 +46,10 @@ class CpuEncoder:
         self._start[0] += encoder.class_token[0, 0]
         self._start[1:] += patches.bias
         self._blocks = list(blocks)
-        self._merge = encoder.merge
+        self._mean, self._std, self._merge = encoder.mean, encoder.std, encoder.merge
 
-    def __call__(self, images: Tensor) -> Tensor:
-        size = self._patch_size
+    def __call__(self, pixels: Tensor) -> Tensor:
+        size, images = self._patch_size, (pixels.float() - self._mean) / self._std
         grid = images.to(self._dtype).unfold(2, size, size).unfold(3, size, size)
         patches = grid.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)  # (batch, patches, 3·p·p)
         tokens = self._start.repeat(len(images), 1, 1)
@@ -101,11 +101,12 @@ class CpuBlock:
 
     def _attend(self, projected: Tensor) -> Tensor:
         by_head = projected.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        if self._dtype == torch.bfloat16:  # where torch's fused kernel takes twice as long
+        if self._dtype == torch.bfloat16 and has_bf16():  # torch's fused kernel is slower there
             queries, keys, values = by_head.contiguous()
             attended: Tensor = (queries @ keys.mT).softmax(dim=-1) @ values
         else:
-            attended = F.scaled_dot_product_attention(by_head[0], by_head[1], by_head[2], scale=1.0)
+            queries, keys, values = by_head.float()
+            attended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
         return attended.transpose(1, 2).flatten(2)
 
     def _factors(self, weight: Tensor, input_sizes: Tensor | None = None) -> Tensor:

@@ -1,11 +1,18 @@
-"""Frozen linear layers for x86 CPUs, in fp32, bf16 or int8.
+"""Frozen linear layers for a CPU, in fp32, bf16 or int8.
 
-Each lays out its weights once as oneDNN's kernels read them, where torch would do so at every
-call. These are the operators that torch's own compiler emits for frozen weights.
+On x86, each lays out its weights once as oneDNN's kernels read them, where torch would do so at
+every call. torch's own compiler emits these operators for frozen weights, but they are private, so
+the package has an upper bound on torch.
+
+A CPU without such a kernel rounds the same numbers in the same way, and multiplies them in fp32.
+A model therefore makes the same kind of row on every machine.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from birt_engine.backbones.architecture import Precision
 
 Gelu = str | None  # the approximation of the GELU that follows a layer, if one does
 _GELU_FLOOR = -0.171  # just below GELU's lowest value
@@ -25,14 +32,30 @@ def has_bf16() -> bool:
     return bool(uses_avx512 and torch.cpu._is_avx512_bf16_supported())
 
 
+def choose_precision(setting: str, device: torch.device) -> Precision:
+    """What `model.encoder_precision` comes to for a pretrained g on this device."""
+    if setting == "fp32" or setting == "bf16" or setting == "int8":
+        return setting
+    if setting == "fastest":
+        if device.type == "cpu" and has_onednn():
+            return "int8"
+        if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+    return "bf16" if device.type == "cpu" and has_bf16() else "fp32"
+
+
 class FloatLinear:
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: Gelu) -> None:
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype))
-        self._bias, self._activation = bias.to(dtype), _activation(gelu)
+        self._has_kernel = has_onednn() and (dtype == torch.float32 or has_bf16())
+        lay_out = torch.ops.mkldnn._reorder_linear_weight if self._has_kernel else Tensor.float
+        self._weight, self._bias, self._gelu = lay_out(weight.to(dtype)), bias.to(dtype), gelu
 
     def __call__(self, rows: Tensor) -> Tensor:
+        rows = rows.to(self._bias.dtype)
+        if not self._has_kernel:
+            return _in_fp32(rows, self._weight, self._bias, self._gelu).to(rows.dtype)
         output: Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows.to(self._bias.dtype), self._weight, self._bias, *self._activation
+            rows, self._weight, self._bias, *_activation(self._gelu)
         )
         return output
 
@@ -46,8 +69,10 @@ class _Int8Weight:
         pairs = weight[:, :-1:2] + weight[:, 1::2]
         scales = torch.maximum(_peaks(weight), _peaks(pairs))[:, 0] / 127
         levels = (weight / scales[:, None]).round_()
-        packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
-        self._operands = packed, scales, torch.zeros(len(weight), dtype=torch.int64)
+        self._rounded = None if has_onednn() else levels * scales[:, None]
+        if self._rounded is None:
+            packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+            self._operands = packed, scales, torch.zeros(len(weight), dtype=torch.int64)
         self.sums = levels.sum(dim=1) * scales  # the product with an input of ones
 
     def times(
@@ -55,6 +80,8 @@ class _Int8Weight:
     ) -> Tensor:
         """`levels` are floats of 0..255, plus `_ROUNDER`. oneDNN is fast on unsigned bytes only."""
         unsigned = levels.view(torch.int32).to(torch.uint8)
+        if self._rounded is not None:
+            return _in_fp32(step * unsigned, self._rounded, bias, gelu).to(dtype)
         output: Tensor = torch.ops.onednn.qlinear_pointwise(
             unsigned, step, 0, *self._operands, bias, 1.0, 0, dtype, *_activation(gelu)
         )
@@ -96,6 +123,11 @@ class Int8LinearAfterGelu:
         levels = torch.addcmul(self._rounders, rows, steps.reciprocal(), out=rows)
         products = self._weight.times(levels, 1.0, None, torch.float32, gelu=None)
         return torch.addcmul(self._bias, products, steps, out=products)
+
+
+def _in_fp32(rows: Tensor, weight: Tensor, bias: Tensor | None, gelu: Gelu) -> Tensor:
+    output = F.linear(rows.float(), weight, None if bias is None else bias.float())
+    return F.gelu(output, approximate=gelu) if gelu else output
 
 
 def _activation(gelu: Gelu) -> tuple[str, list[float], str]:

@@ -3,6 +3,7 @@
 from birt_engine.backbones.architecture import Origin
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.pretrained import PretrainedBackbone
+from birt_engine.backbones.sizes import settled
 from birt_engine.backbones.stems import stem_named
 from birt_engine.config.schema.common import CommonSettings
 
@@ -12,5 +13,7 @@ def build_backbone(
 ) -> Backbone:
     """On the CPU and in evaluation mode. A pretrained one waits for a run's stored weights."""
     if pretrained:
-        return PretrainedBackbone(preset, pretrained.architecture, classes).eval()
+        return PretrainedBackbone(
+            settled(preset, pretrained), pretrained.architecture, classes
+        ).eval()
     return stem_named(preset.model.stem)(preset).build(channels, classes).initialised().eval()

@@ -60,6 +60,8 @@ class PretrainedBackbone(Backbone):
 
     def __init__(self, preset: CommonSettings, shape: Architecture, classes: int) -> None:
         """With no weights yet."""
+        if not preset.model.normalise:
+            shape = shape.model_copy(update={"mean": (0.0,) * 3, "std": (1.0,) * 3})
         depth = preset.model.encoder_blocks % shape.blocks
         encoder = PretrainedEncoder(shape, preset.data.image_size, depth, preset.model.tokens)
         has_class_token = shape.pooling == "class token"

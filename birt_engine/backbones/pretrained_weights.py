@@ -16,8 +16,10 @@ from birt_engine.backbones.architecture import (
     read_architecture,
     weight_files,
 )
+from birt_engine.backbones.cpu_linears import choose_precision
 from birt_engine.backbones.hub import check_cached_model
 from birt_engine.backbones.pretrained import PretrainedBackbone
+from birt_engine.backbones.sizes import settled
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import file_sha256
 from birt_engine.common.text import printable
@@ -25,9 +27,13 @@ from birt_engine.config.schema.common import CommonSettings
 
 
 def load_pretrained(
-    preset: CommonSettings, folder: Path, classes: int
+    preset: CommonSettings,
+    folder: Path,
+    classes: int,
+    device: torch.device | None = None,
+    recorded: Origin | None = None,
 ) -> tuple[PretrainedBackbone, Origin]:
-    """On the CPU."""
+    """It is left on the CPU. `device` is where it will run, and `recorded` how its run began."""
     shape, files = read_architecture(folder), weight_files(folder)
     name = str(preset.model.pretrained)
     is_from_hub = Path(name) != folder
@@ -40,8 +46,14 @@ def load_pretrained(
             revision=folder.name if is_from_hub else None,
             sha256=_joined(list(hashes.values())),
             architecture=shape,
+            precision=choose_precision(
+                preset.model.encoder_precision, device or torch.device("cpu")
+            ),
         )
-        backbone = PretrainedBackbone(preset, shape, classes)
+        if recorded:
+            _refuse_other_weights(origin, recorded)
+            origin = recorded
+        backbone = PretrainedBackbone(settled(preset, origin), shape, classes)
         weights, their_names = _read(folder, files, shape)
         _fill(backbone, weights, shape)
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:
@@ -56,6 +68,16 @@ def load_pretrained(
             "plain model for model.pretrained.",
         )
     return backbone.eval(), origin
+
+
+def _refuse_other_weights(found: Origin, recorded: Origin) -> None:
+    if found.sha256 != recorded.sha256:
+        revision = f", revision {recorded.revision}" if recorded.revision else ""
+        raise InputError(
+            "The pretrained model of the run has changed",
+            f"It began with {recorded.name}{revision}, of SHA-256 {recorded.sha256}. "
+            "Restore those weights, or start a new run.",
+        )
 
 
 def _joined(hashes: list[str]) -> str:

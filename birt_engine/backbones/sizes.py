@@ -1,10 +1,30 @@
 """What is known of a preset's backbone without building it, and so without torch."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
+from birt_engine.backbones.architecture import Origin
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.stems import Conflict, Stem, stem_named
 from birt_engine.config.schema.common import CommonSettings
+
+Settings = TypeVar("Settings", bound=CommonSettings)
+
+
+def settled(preset: Settings, origin: Origin | None = None) -> Settings:
+    """With what it leaves to a pretrained model filled in: the resize filter, and g's precision.
+
+    Without the `origin` that a run recorded, the filter comes from the model's own files.
+    """
+    data, model = preset.data, preset.model
+    if getattr(data, "interpolation", None) == "auto":
+        if origin:
+            data = data.model_copy(update={"interpolation": origin.architecture.interpolation})
+        elif sizes := PretrainedSizes.of(preset):
+            data = data.model_copy(update={"interpolation": sizes.shape.interpolation})
+    if origin and origin.precision:
+        model = model.model_copy(update={"encoder_precision": origin.precision})
+    return preset.model_copy(update={"data": data, "model": model})
 
 
 def sizes_of(preset: CommonSettings) -> PretrainedSizes | Stem:

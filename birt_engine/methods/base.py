@@ -43,6 +43,7 @@ _STEPS_PER_MARGIN = 25  # a rule of thumb: cifar10-fast fails with 5, and is tun
 class Traits(BaseModel):
     """All that readers need to know of a run's method. Each run records them."""
 
+    title: str = ""
     stores: Stored
     gates: dict[str, float]
     terms: list[str]
@@ -67,6 +68,7 @@ class Draw:
 class Method:
     """A subclass's docstring describes it, and a nested `Settings` is its table in a preset."""
 
+    title: ClassVar[str] = ""  # as papers write it, if that is not its name
     stores: ClassVar[Stored] = "nothing"  # with representations, g is frozen after task 1
     takes_gradients: ClassVar[bool] = True  # if not, `losses` sees each image once, as it is
     fills_memory: ClassVar[Filling] = "by herding"  # the other two ask `row_to_replace`
@@ -150,6 +152,7 @@ class Method:
     @classmethod
     def traits(cls, preset: CommonSettings) -> Traits:
         return Traits(
+            title=vars(cls).get("title") or preset.method,  # a subclass is another method
             stores=cls.stores,
             gates=cls.gates(preset),
             terms=list(cls.terms),

@@ -40,6 +40,7 @@ def distance(working: Tensor, semantic: Tensor) -> Tensor:
 class Birt(Method):
     """BiRT: replays g's representations under four noises, held to a slow semantic memory."""
 
+    title = "BiRT"
     stores = "representations"
     terms = ("current", "replay", "consistency")
     model_names = ("working", "semantic")

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class ComplementaryLearning(Method):
     """CLS-ER: replays a reservoir of images, held to a fast and a slow average of the model."""
 
+    title = "CLS-ER"
     stores = "images"
     fills_memory = "each step"
     terms = ("current", "replay", "consistency")

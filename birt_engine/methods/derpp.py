@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class DarkExperienceReplay(ExperienceReplay):
     """DER++: one batch of stored images replays their logits, and another their labels."""
 
+    title = "DER++"
     terms = ("current", "replay", "stored logits")
     reads = ("loss.old_class_margin",)
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 class ExperienceReplay(Method):
     """Experience replay of stored images."""
 
+    title = "ER"
     stores = "images"
     terms: ClassVar[tuple[str, ...]] = ("current", "replay")
     reads: ClassVar[tuple[str, ...]] = ("loss.replay", "loss.old_class_margin")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class AsymmetricReplay(Method):
     """ER-ACE: new images compete only among their own classes, and replayed ones among all."""
 
+    title = "ER-ACE"
     stores = "images"
     terms = ("current", "replay")
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class ElasticWeightConsolidation(Method):
     """EWC: stores no image, and holds back the weights that earlier tasks depend on."""
 
+    title = "EWC"
     terms = ("current", "penalty")
     reads = ("loss.old_class_margin",)
 

@@ -43,6 +43,7 @@ class MahalanobisHead(Head):
 class FeatureCovariance(Method):
     """FeCAM: the nearest class by a Mahalanobis distance, on a frozen model's features."""
 
+    title = "FeCAM"
     takes_gradients = False
 
     class Settings(Section):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class GreedySampler(Method):
     """GDumb: keeps a balanced sample, and trains a fresh model on that alone after each task."""
 
+    title = "GDumb"
     stores = "images"
     fills_memory = "before training"
     terms = ("replay",)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class IncrementalClassifier(Method):
     """iCaRL: distils old classes on new and stored images, and picks the nearest class mean."""
 
+    title = "iCaRL"
     stores = "images"
     terms = ("current", "distillation")
     model_names = ("means", "working")

@@ -55,6 +55,7 @@ class PromptedClassifier(Classifier):
 class LearningToPrompt(Method):
     """L2P: stores no image, and learns a pool of prompts and a head for a frozen model."""
 
+    title = "L2P"
     terms = ("current", "keys")
 
     class Settings(Section):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class LearningWithoutForgetting(Method):
     """LwF: stores nothing, and holds old classes' outputs on new images to what they were."""
 
+    title = "LwF"
     terms = ("current", "distillation")
     reads = ("loss.old_class_margin",)
 

@@ -5,3 +5,5 @@ from birt_engine.methods.base import Method
 
 class Naive(Method):
     """No replay and no defence against forgetting: the floor."""
+
+    title = "Naive"

@@ -44,6 +44,7 @@ class ProjectedHead(Head):
 class RandomProjection(Method):
     """RanPAC: ridge regression on a wide random projection of a frozen model's features."""
 
+    title = "RanPAC"
     takes_gradients = False
 
     class Settings(Section):

@@ -31,6 +31,7 @@ _STRIP = 256  # S is symmetric, so it is kept as strips of rows that begin at th
 class Ridge(Method):
     """Ridge regression on a pretrained g, or else on filters: it keeps sums, and cannot forget."""
 
+    title = "Ridge"
     takes_gradients = False
 
     class Settings(Section):

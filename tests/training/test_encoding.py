@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import birt_engine
+from birt_engine.backbones import cpu_encoder, cpu_linears
 from birt_engine.backbones.architecture import Architecture
 from birt_engine.backbones.cpu_linears import Int8Linear, Int8LinearAfterGelu, has_onednn
 from birt_engine.backbones.pretrained import PretrainedBackbone
@@ -69,11 +70,36 @@ def test_a_blank_grey_image_is_encoded_in_int8(level):
     assert error_of(backbone_in("fastest"), torch.full((1, 1, 16, 16), level).byte()) < 6e-2
 
 
+def without_x86_kernels(monkeypatch):
+    for module in (cpu_linears, encoding):
+        monkeypatch.setattr(module, "has_onednn", lambda: False)
+    for module in (cpu_linears, cpu_encoder):
+        monkeypatch.setattr(module, "has_bf16", lambda: False)
+
+
 def test_without_x86_kernels_fastest_is_the_plain_module(monkeypatch):
-    monkeypatch.setattr(encoding, "has_onednn", lambda: False)
-    monkeypatch.setattr(encoding, "has_bf16", lambda: False)
+    without_x86_kernels(monkeypatch)
     assert encoder_precision(backbone := backbone_in("fastest")) == "fp32"
     assert error_of(backbone) < 1e-3
+
+
+@on_x86
+@pytest.mark.parametrize("gated", [False, True])
+def test_int8_rounds_alike_without_its_kernels(monkeypatch, gated):
+    monkeypatch.setattr(cpu_encoder, "has_bf16", lambda: False)
+    backbone = backbone_in("int8", gated)
+    native, exact = storing_encoder(backbone)(PIXELS), backbone.encode(backbone.prepare(PIXELS))
+    without_x86_kernels(monkeypatch)
+    emulated = storing_encoder(backbone)(PIXELS)
+    assert (emulated - native).float().norm() < 0.2 * (exact - native).norm()
+
+
+@on_x86
+def test_a_run_keeps_its_precision_on_another_machine(tmp_path, monkeypatch):
+    run = photo_run(tmp_path, {"model.encoder_precision": "fastest"})
+    assert run.summary().pretrained.precision == "int8"
+    without_x86_kernels(monkeypatch)
+    assert encoder_precision(birt_engine.load_model(run).network) == "int8"
 
 
 @on_x86

@@ -219,3 +219,8 @@ def test_bf16_changes_the_rounding_only(recipe):
         losses = rounded.curves[key].losses["total"]
         assert losses != curve.losses["total"]
         assert losses == pytest.approx(curve.losses["total"], rel=0.1)
+
+
+def test_fine_tuning_keeps_to_the_memory_unless_a_preset_asks_for_more():
+    assert birt_engine.load_preset("cifar10-compact").finetune.source == "memory"
+    assert birt_engine.load_preset("cifar10").finetune.source == "dataset"

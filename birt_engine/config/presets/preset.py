@@ -85,7 +85,9 @@ class Preset(CommonSettings):
     def with_recorded(self, traits: Traits) -> Self:
         """A copy that tells of its method as a run recorded it, and needs no plug-in for that."""
         copy = self.model_copy()
-        copy.__dict__[_RECORDED_TRAITS] = traits
+        copy.__dict__[_RECORDED_TRAITS] = traits.model_copy(
+            update={"title": traits.title or self.method}
+        )
         return copy
 
     @property

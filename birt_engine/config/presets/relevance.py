@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from birt_engine.backbones.stems import stem_named
@@ -13,10 +14,10 @@ Values = Mapping[str, Any]  # by dotted key, and not always valid
 
 _OF_FILES = (
     "exclude classes label* train test validation skip_unreadable resize white_level scenario "
-    "reading"
+    "reading group colour_profiles grey_range"
 )
 _OF_BLOCKS = "width heads mlp_width *dropout qkv_bias fast_attention stem_channels flip_averaging"
-_OF_PRETRAINED = "pretrained cosine_scale tokens encoder_precision"
+_OF_PRETRAINED = "pretrained cosine_scale tokens normalise encoder_precision"
 _OF_GRADIENTS = "*epochs *_steps accumulation optimizer *_rate* *_decay schedule warmup *_margin"
 
 
@@ -36,7 +37,13 @@ def idle_keys(values: Values) -> set[str]:
 
 
 def _matching(patterns: Sequence[str]) -> set[str]:
-    return {key for pattern in patterns for key in fnmatch.filter(preset_fields(), pattern)}
+    keys = tuple(preset_fields())
+    return {key for pattern in patterns for key in _matches(keys, pattern)}
+
+
+@cache
+def _matches(keys: tuple[str, ...], pattern: str) -> list[str]:
+    return fnmatch.filter(keys, pattern)
 
 
 def _keys(table: str, patterns: str) -> set[str]:

@@ -136,10 +136,18 @@ class Model(Section):
         description="The most tokens that a pretrained g gives for an image, with the class token. "
         "Similar patches are merged, which makes stored rows smaller. Unset, all are kept.",
     )
-    encoder_precision: Annotated[Literal["auto", "fp32", "bf16", "fastest"], AnySpelling] = Field(
+    normalise: bool = Field(
+        True,
+        description="Normalise a pretrained model's input as its files say. Off, pixels are in "
+        "0..1, as in the code of L2P, SimpleCIL and RanPAC.",
+    )
+    encoder_precision: Annotated[
+        Literal["auto", "fp32", "bf16", "int8", "fastest"], AnySpelling
+    ] = Field(
         "auto",
         description="Of the one pass through a pretrained g. `auto` is `bf16` on CPUs that have it "
-        "natively, otherwise `fp32`. `fastest` is int8 on x86 CPUs, and `bf16` on CUDA.",
+        "natively, otherwise `fp32`. `fastest` is `int8` on x86 CPUs, and `bf16` on CUDA. A run "
+        "keeps what it began with, on every machine.",
     )
 
     @property

@@ -110,9 +110,10 @@ class Finetune(Section):
         5, ge=0, le=100_000, description="Passes over the balanced set; 0 is off (fine_tune_epoch)."
     )
     source: Annotated[Literal["memory", "dataset"], AnySpelling] = Field(
-        "dataset",
+        "memory",
         description="The balanced set: the `memory`, as BiRT's authors do, or images of the "
-        "`dataset`, as the study does. That uses old images beyond the memory, and reports say so.",
+        "`dataset`, as the replication does. Those are old images beyond the memory, and reports "
+        "say so.",
     )
     images: Count = Field(1000, description="Size of the balanced set drawn from the `dataset`.")
     learning_rate: LearningRate | None = Field(
@@ -120,8 +121,8 @@ class Finetune(Section):
     )
     carry_forward: bool = Field(
         False,
-        description="Train the next task from the tuned weights, as the study does. Off, a copy "
-        "is tuned, so the figures before fine-tuning owe nothing to it.",
+        description="Train the next task from the tuned weights, as the replication does. Off, a "
+        "copy is tuned, so the figures before fine-tuning owe nothing to it.",
     )
 
 

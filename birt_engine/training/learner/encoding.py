@@ -1,5 +1,6 @@
 """Taking images through g, a batch at a time."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from birt_engine.backbones.architecture import Precision
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import CHUNK_ROWS
-from birt_engine.backbones.cpu_encoder import CpuBlock, CpuEncoder, Layer, Precision, float_type
-from birt_engine.backbones.cpu_linears import has_bf16, has_onednn
+from birt_engine.backbones.cpu_encoder import CpuBlock, CpuEncoder, Layer, float_type
+from birt_engine.backbones.cpu_linears import choose_precision, has_onednn
 from birt_engine.backbones.pretrained import PretrainedEncoder
 from birt_engine.common.allocator import keep_freed_memory
 from birt_engine.common.workers import single_core_workers
@@ -44,26 +46,20 @@ def with_channels(images: Images, channels: int) -> Images:
 
 
 def encoder_precision(backbone: Backbone) -> Precision:
-    """What `model.encoder_precision` comes to on the backbone's device."""
-    model, device = backbone.preset.model, backbone.device.type
-    if model.encoder_precision in ("fp32", "bf16"):
-        return model.encoder_precision
-    if not model.pretrained:
-        return "fp32"
-    if model.encoder_precision == "fastest":
-        if device == "cpu" and has_onednn():
-            return "int8"
-        if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-            return "bf16"
-    return "bf16" if device == "cpu" and has_bf16() else "fp32"
+    """A pretrained g keeps the precision that it began with, wherever it runs."""
+    model = backbone.preset.model
+    return (
+        choose_precision(model.encoder_precision, backbone.device) if model.pretrained else "fp32"
+    )
 
 
 def encoder_identity(backbone: Backbone) -> str:
     """All that changes the bits of `storing_encoder`'s outputs, but for g and the image."""
     precision, device = encoder_precision(backbone), backbone.device
     engine = f"{_CPU_ENGINE} with {float_type(precision)}" if _is_tuned(backbone) else "module"
-    if device.type == "cuda":
-        hardware = torch.cuda.get_device_name(device)
+    if device.type == "cuda" and not _is_tuned(backbone):  # the kinds say whether TF32 is on
+        kinds = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+        hardware = f"{torch.cuda.get_device_name(device)} {[each.fp32_precision for each in kinds]}"
     else:
         hardware = f"{device.type} {torch.backends.cpu.get_cpu_capability()}"
     return f"{engine}, {precision}, {hardware}, torch {torch.__version__}"
@@ -87,21 +83,24 @@ def storing_encoder(backbone: Backbone) -> Layer:
 
 def batch_rows(backbone: Backbone) -> int:
     """How many images to give `storing_encoder` at a time."""
-    pixels = _CPU_BATCH_PIXELS if backbone.device.type == "cpu" else _DEVICE_BATCH_PIXELS
-    workers = torch.get_num_threads() if _is_tuned(backbone) else 1
+    is_tuned = _is_tuned(backbone)
+    is_on_cpu = is_tuned or backbone.device.type == "cpu"
+    pixels = _CPU_BATCH_PIXELS if is_on_cpu else _DEVICE_BATCH_PIXELS
+    workers = torch.get_num_threads() if is_tuned else 1
     return workers * max(1, pixels // backbone.preset.data.image_size**2)
 
 
 def _is_tuned(backbone: Backbone) -> bool:
-    is_emulated = encoder_precision(backbone) == "bf16" and not has_bf16()
-    is_on_x86 = backbone.device.type == "cpu" and has_onednn()
-    return bool(backbone.preset.model.pretrained) and is_on_x86 and not is_emulated
+    """Only `CpuEncoder` computes in int8, so it does that for a model on a GPU too."""
+    precision, is_on_cpu = encoder_precision(backbone), backbone.device.type == "cpu"
+    gains = is_on_cpu and (has_onednn() or precision == "bf16")
+    return bool(backbone.preset.model.pretrained) and (gains or precision == "int8")
 
 
 @torch.no_grad()
 def _tuned_encoder(backbone: Backbone) -> Layer:
     """Each core takes its own images through the whole of g."""
-    g = backbone.encoder
+    g = backbone.encoder if backbone.device.type == "cpu" else copy.deepcopy(backbone.encoder).cpu()
     assert isinstance(g, PretrainedEncoder)
     keep_freed_memory()
     precision, workers = encoder_precision(backbone), single_core_workers()
@@ -113,7 +112,7 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
 
     @torch.no_grad()
     def encode_part(pixels: Tensor) -> Tensor:
-        return _as_stored(encoder(backbone.prepare(pixels)))
+        return _as_stored(encoder(pixels.cpu()))
 
     def encode(pixels: Tensor) -> Tensor:
         if len(pixels) <= rows_at_once:  # a lone image gets every core
