@@ -66,6 +66,7 @@ class Family(ABC):
     # come as `query`, `key` and `value`.
     renames: ClassVar[Mapping[str, str]]
     ignored: ClassVar[tuple[str, ...]]  # how the names of tensors that it never loads begin
+    has_preprocessor: ClassVar[bool] = True  # a file of its own that describes the input
     antialiases_positions: ClassVar[bool] = False  # when they are resized for another image size
 
     @abstractmethod

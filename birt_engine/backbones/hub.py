@@ -16,6 +16,7 @@ from birt_engine.backbones.architecture import (
     PREPROCESSOR_FILE,
     SHARDS_FILE,
     WEIGHTS_FILE,
+    all_families,
     read_architecture,
     weight_files,
 )
@@ -31,13 +32,20 @@ def local_folder(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache  # slow to import
 
     with suppress(ValueError):  # it is no repository's name
-        config = try_to_load_from_cache(name, CONFIG_FILE)
-        # The cache also remembers that a model has no preprocessor.
-        if isinstance(config, str) and try_to_load_from_cache(name, PREPROCESSOR_FILE):
+        if isinstance(config := try_to_load_from_cache(name, CONFIG_FILE), str):
             folder = Path(config).parent
-            if all((folder / file).exists() for file in weight_files(folder)):
+            # The cache also remembers that a model has no such file.
+            is_known = try_to_load_from_cache(name, PREPROCESSOR_FILE) or not _has_preprocessor(
+                folder
+            )
+            if is_known and all((folder / file).exists() for file in weight_files(folder)):
                 return folder
     return None
+
+
+def _has_preprocessor(folder: Path) -> bool:
+    """It refuses a model that cannot be used, so that nobody waits for its weights."""
+    return all_families()[read_architecture(folder).family].has_preprocessor
 
 
 def fetch_model(name: str, progress: Progress) -> Path:
@@ -116,12 +124,12 @@ def _download(name: str, transfer: Transfer) -> Path:
     title = f"Cannot get the model {name}"
     try:
         folder = _download_file(name, CONFIG_FILE, transfer).parent
-        with suppress(errors.RemoteEntryNotFoundError):
-            _download_file(name, PREPROCESSOR_FILE, transfer)
-        read_architecture(folder)  # so that nobody waits for weights that cannot be used
+        if _has_preprocessor(folder):
+            with suppress(errors.RemoteEntryNotFoundError):
+                _download_file(name, PREPROCESSOR_FILE, transfer)
         try:
             _download_file(name, WEIGHTS_FILE, transfer)
-        except errors.RemoteEntryNotFoundError:
+        except errors.EntryNotFoundError:
             _download_file(name, SHARDS_FILE, transfer)
             for shard in weight_files(folder):
                 _download_file(name, shard, transfer)

@@ -34,6 +34,7 @@ class Timm(Family):
         r"ls2\.gamma": "mlp_scale",
     }
     ignored = ("head.",)
+    has_preprocessor = False
     antialiases_positions = True
 
     def reads(self, config: Config) -> bool:
