@@ -80,6 +80,26 @@ def finished_photo_run(_shared_photo_run, home):
     return birt_engine.open_run(shutil.copytree(run.path, home / "runs" / run.id))
 
 
+@pytest.fixture(scope="session")
+def shop_root(tmp_path_factory):
+    """The photos that `shop` learnt, and its test photos. No test may change them."""
+    from tests.photos import photo_model
+
+    root = tmp_path_factory.mktemp("shop")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIRT_TUI_HOME", str(root / "home"))
+        photo_model(root)
+    return root
+
+
+@pytest.fixture
+def shop(shop_root, home):
+    """This test's own copy of the model: ant, bee, cow and dog, with ten photos each."""
+    for part in ("runs", "models"):
+        shutil.copytree(shop_root / "home" / part, home / part)
+    return "shop"
+
+
 @pytest.fixture
 def drive(tmp_path):
     """Run a command in a process of its own. The options are those of `driver.run_command`.

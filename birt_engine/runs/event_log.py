@@ -1,13 +1,30 @@
-"""The event log: one JSON object a line, only ever appended to or rewound."""
+"""The event log: one JSON object a line, only ever appended to or rewound.
+
+Each line ends with the CRC-32 of what precedes it, so that a changed byte is noticed.
+"""
 
 import os
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from birt_engine.common.errors import InputError
 from birt_engine.runs.events import EVENT, Event
+
+_CHECKSUM = b',"crc":"%08x"}'
+_CHECKSUM_KEY, _CHECKSUM_LENGTH = b',"crc":"', len(_CHECKSUM % 0)
+
+
+def _line_of(event: Event) -> bytes:
+    fields = event.model_dump_json().encode().removesuffix(b"}")
+    return fields + _CHECKSUM % zlib.crc32(fields) + b"\n"
+
+
+def _event_of(line: bytes) -> Event:
+    fields, ending = line[:-_CHECKSUM_LENGTH], line[-_CHECKSUM_LENGTH:]
+    if ending.startswith(_CHECKSUM_KEY) and ending != _CHECKSUM % zlib.crc32(fields):
+        raise ValueError("wrong checksum")
+    return EVENT.validate_json(line)
 
 
 class LogWriter:
@@ -17,7 +34,7 @@ class LogWriter:
         self.rewind(path.read_bytes().rfind(b"\n") + 1)  # drop a torn last line
 
     def append(self, event: Event) -> None:
-        line = event.model_dump_json().encode() + b"\n"
+        line = _line_of(event)
         written = 0
         try:
             while written < len(line):
@@ -71,12 +88,13 @@ class LogReader:
     def _parse(self, lines: list[bytes], start: int) -> list[Event]:
         events: list[Event] = []
         try:
-            events.extend(map(EVENT.validate_json, lines))
-        except ValidationError as error:
+            events.extend(map(_event_of, lines))
+        except ValueError as error:
             number = self._path.read_bytes().count(b"\n", 0, start) + len(events) + 1
             raise InputError(
                 f"Damaged event log {self._path}",
-                f"Line {number} is not an event. If a later birt-tui wrote it, upgrade. Otherwise "
-                "remove that line and all after it, and the run resumes from a checkpoint.",
+                f"Line {number} has been changed, or is not an event. If a later birt-tui wrote "
+                "it, upgrade. Otherwise restore the file. An unfinished run also resumes from a "
+                "checkpoint once you remove that line and all after it.",
             ) from error
         return events

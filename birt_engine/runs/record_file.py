@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import replace_text
-from birt_engine.runs.summary import FORMAT_VERSION, RunRecord
+from birt_engine.runs.migrations import FORMAT_VERSION, upgraded_record
+from birt_engine.runs.summary import RunRecord
 
 RECORD_FILE = "run.json"
-
-
-class _Versioned(BaseModel):
-    format_version: int
 
 
 def write_record(folder: Path, record: RunRecord) -> None:
@@ -21,11 +19,11 @@ def write_record(folder: Path, record: RunRecord) -> None:
 
 def read_record(folder: Path) -> RunRecord:
     try:
-        text = (folder / RECORD_FILE).read_bytes()
-        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+        record = from_json((folder / RECORD_FILE).read_bytes())
+        if (version := record["format_version"]) > FORMAT_VERSION:
             message = f"It has format {version}, and this birt-tui reads up to {FORMAT_VERSION}"
             raise _too_new(folder, message)
-        return RunRecord.model_validate_json(text)
+        return RunRecord.model_validate_json(to_json(upgraded_record(record, folder)))
     except OSError as error:
         raise _damaged(folder, f"{RECORD_FILE}: {error.strerror}") from error
     except ValidationError as error:
@@ -34,6 +32,8 @@ def read_record(folder: Path) -> RunRecord:
         if first["type"] == "extra_forbidden":
             raise _too_new(folder, f"This birt-tui does not know {place}") from error
         raise _damaged(folder, f"{place}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(folder, f"{RECORD_FILE} is not a run's record ({error!r})") from error
 
 
 def _too_new(folder: Path, reason: str) -> InputError:

@@ -9,7 +9,7 @@ import torch
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import remove, remove_partial_files, replacing
 from birt_engine.common.out_of_memory import exhausted_memory
-from birt_engine.common.tensor_files import flattened
+from birt_engine.runs.migrations import upgraded_checkpoint
 
 KEPT_CHECKPOINTS = 2
 
@@ -58,22 +58,8 @@ def _read(path: Path) -> Checkpoint:
         if damaged := archive.testzip():  # torch.load does not look at the checksums
             raise zipfile.BadZipFile(damaged)
     checkpoint: Checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    if "method" in checkpoint["trainer"]:
-        checkpoint["trainer"] = _from_format_1(checkpoint["trainer"])
+    checkpoint["trainer"] = upgraded_checkpoint(checkpoint["trainer"])
     return checkpoint
-
-
-def _from_format_1(trainer: dict[str, Any]) -> dict[str, Any]:
-    method = trainer.pop("method")
-    counts = torch.tensor(method["memory"]["counts"], dtype=torch.int64)
-    columns = method["memory"]["columns"].items()
-    parts = {
-        "backbone": method["network"],
-        "memory": {"counts": counts, "rankings": torch.ones_like(counts)},
-        "memory.columns": {name.replace("pixels", "images"): rows for name, rows in columns},
-        "classifiers.semantic": method.get("semantic") or {},
-    }
-    return trainer | {"learner": flattened(parts)}
 
 
 def discard_newer(resumed: Path) -> None:

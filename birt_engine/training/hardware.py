@@ -73,6 +73,8 @@ class Hardware:
             keep_freed_memory()
         elif self.device.type == "cuda":
             _allow_tf32(False, False)  # cuDNN would round a convolution's inputs to 10 bits
+            if self.device.index is not None:  # CUDA graphs record on the thread's current GPU
+                torch.cuda.set_device(self.device)
 
     def autocast(self) -> AbstractContextManager[object]:
         # A CUDA graph must record the casts of the weights, so they cannot be cached.

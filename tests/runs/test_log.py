@@ -71,7 +71,7 @@ def test_a_damaged_line_is_named():
     run = written_run(steps(0), steps(1))
     with run.events_path.open("ab") as file:
         file.write(b"\0\0\0\n")
-    with pytest.raises(InputError, match=r"events\.jsonl: Line 3 is not an event"):
+    with pytest.raises(InputError, match=r"events\.jsonl: Line 3 has been changed, or is not"):
         run.history()
 
 
@@ -92,3 +92,10 @@ def test_time_spent_paused_or_stopped_is_not_the_runs():
         ]
     )
     assert history.seconds == 10
+
+
+def test_a_changed_letter_is_noticed():
+    run = written_run(ev.Noted(text="ant"))
+    run.events_path.write_bytes(run.events_path.read_bytes().replace(b"ant", b"anu"))
+    with pytest.raises(InputError, match="Line 1 has been changed"):
+        run.history()

@@ -1,7 +1,6 @@
 """Choosing a device, with NVIDIA's cards, drivers and tool played by stand-ins."""
 
 import json
-import subprocess
 
 import pytest
 import torch
@@ -19,11 +18,10 @@ from tests.support import call, tiny_arguments
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    def build(driver=None, cuda="13.0", capability=None, status=0, on_bus=False, mps=False):
+    def build(driver=None, cuda="13.0", capability=None, cards=1, on_bus=False, mps=False):
         """torch sees the card only if it has a `capability`."""
-        reply = subprocess.CompletedProcess([], status, f"GTX 9, {driver}\n")
-        monkeypatch.setattr(nvidia.shutil, "which", lambda name: driver and name)
-        monkeypatch.setattr(nvidia.subprocess, "run", lambda *_, **__: reply)
+        gpus = [nvidia.Gpu("GTX 9", driver)] * cards if driver else None
+        monkeypatch.setattr(nvidia, "_ask_driver", lambda: gpus)
         monkeypatch.setattr(nvidia, "PCI_DEVICES", tmp_path / "bus")
         (card := tmp_path / "bus" / "01").mkdir(parents=True)
         (card / "vendor").write_text("0x10de\n" if on_bus else "0x8086\n")
@@ -36,6 +34,7 @@ def machine(monkeypatch, tmp_path):
             "get_device_name": "GTX 9",
             "get_arch_list": ["sm_75", "sm_90a", "sm_120", "compute_120"],
             "is_bf16_supported": True,
+            "device_count": cards if capability else 0,
         }
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
@@ -51,7 +50,7 @@ def machine(monkeypatch, tmp_path):
         ({"capability": (7, 5), "mps": True}, "cuda"),
         ({"mps": True}, "mps"),
         ({}, "cpu"),
-        ({"driver": "580.1", "status": 6, "on_bus": True}, "cpu"),  # a job that asked for no GPU
+        ({"driver": "580.1", "cards": 0, "on_bus": True}, "cpu"),  # a job that asked for no GPU
     ],
 )
 def test_auto_prefers_cuda_then_mps_and_has_nothing_to_say(machine, parts, expected):
@@ -67,7 +66,6 @@ def test_auto_prefers_cuda_then_mps_and_has_nothing_to_say(machine, parts, expec
         ({"driver": "470.1", "cuda": "12.8"}, "needs 525 or later"),
         ({"driver": "580.1"}, "does not start"),
         ({"on_bus": True}, "no driver answers"),
-        ({"driver": "580.1", "status": 9, "on_bus": True}, "no driver answers"),
         ({"capability": (6, 1)}, "capability 6.1, and this torch needs 7.5"),
     ],
 )
@@ -124,3 +122,13 @@ def test_the_doctor_finds_wrong_arithmetic_and_a_folder_that_cannot_be_written(h
     assert (outcome.status, "FAILED" in outcome.stdout) == (1, True)
     assert "off the CPU's" in outcome.stderr
     assert f"{home / 'cache'} cannot be written" in outcome.stderr
+
+
+def test_a_gpu_is_chosen_by_its_number(machine):
+    machine(capability=(7, 5), cards=2)
+    runtime = birt_engine.load_preset("digits", {"runtime.device": "CUDA:1"}).runtime
+    assert Hardware.choose(runtime).device == torch.device("cuda", 1)
+    with pytest.raises(InputError, match="No cuda:2 device: torch finds only cuda:0, cuda:1"):
+        pick_device("cuda:2")
+    with pytest.raises(InputError, match="No device gpu: Choose auto"):
+        pick_device("gpu")

@@ -6,15 +6,16 @@ from pydantic import Field
 
 from birt_engine.config.schema.section import NO_EFFECT_ON_RESULTS, AnySpelling, Section
 
+NumberedGpu = Annotated[str, Field(pattern=r"^cuda:(0|[1-9][0-9]?)$", examples=["cuda:1"])]
 TrackerName = Annotated[Literal["tensorboard", "mlflow", "wandb"], AnySpelling]
 
 
 class Runtime(Section):
     """Where and how the run computes."""
 
-    device: Annotated[Literal["auto", "cuda", "mps", "cpu"], AnySpelling] = Field(
+    device: Annotated[Literal["auto", "cuda", "mps", "cpu"] | NumberedGpu, AnySpelling] = Field(
         "auto",
-        description="`auto` picks CUDA, then MPS, then the CPU.",
+        description="`auto` picks CUDA, then MPS, then the CPU. `cuda:1` is the second GPU.",
         json_schema_extra=NO_EFFECT_ON_RESULTS,
     )
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnySpelling] = Field(
