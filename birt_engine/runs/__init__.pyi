@@ -30,6 +30,7 @@ from .metrics import Metrics as Metrics
 from .model_file import ModelFile as ModelFile
 from .model_file import model_names as model_names
 from .model_file import read_model as read_model
+from .promise import Promise as Promise
 from .recorder import EventSink as EventSink
 from .recorder import set_status as set_status
 from .summary import collect_results as collect_results

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import remove, replace_text, retry_while_in_use
-from birt_engine.common.leftovers import partial_beside, remove_leftovers
+from birt_engine.common.leftovers import partial_beside
 from birt_engine.common.paths import runs_folder
 from birt_engine.config.presets.preset import Preset
 from birt_engine.methods.registry import method_named
@@ -94,7 +94,6 @@ class Run:
         if version:
             record = record.model_copy(update={"model": version.model, "change": version.text})
         path = runs_folder() / record.id
-        remove_leftovers(path.parent, rf"\.[{_ID_ALPHABET}]{{8}}")  # as version 0.1.0 named them
         unfinished = partial_beside(path)
         try:
             unfinished.mkdir(parents=True)

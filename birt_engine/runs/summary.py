@@ -6,21 +6,19 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 
 from birt_engine.backbones.architecture import Origin
-from birt_engine.common.errors import InputError
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.schema.data import STORED
 from birt_engine.methods.base import Traits
-from birt_engine.methods.registry import ONCE_FREE_NAMES, built_in_methods, method_named
+from birt_engine.methods.registry import built_in_methods, method_named
 from birt_engine.methods.source import MethodSource
 from birt_engine.runs.events import EvaluationSplit, ScoredOn, Status
 from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.runs.intervals import wilson_interval
 from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost, version_cost
 from birt_engine.runs.metrics import Metrics, class_accuracy
+from birt_engine.runs.migrations import FORMAT_VERSION, has_image_record
 from birt_engine.runs.model_file import NAME_PATTERN
 from birt_engine.runs.unlearnt import unlearnt_warnings
-
-FORMAT_VERSION = 3
 
 
 def _stored_preset(preset: object, _as_if_new: object) -> Preset:
@@ -49,28 +47,19 @@ class RunRecord(BaseModel):
 
     @model_validator(mode="after")
     def _stand_in_for_plug_in(self) -> Self:
-        if self.preset.method not in built_in_methods() or self._lost_its_name:
+        if self.preset.method not in built_in_methods():
             if self.traits is None:
                 raise ValueError(f"it does not describe its method, {self.preset.method}")
             self.preset = self.preset.with_recorded(self.traits)
         return self
 
-    @property
-    def _lost_its_name(self) -> bool:
-        return self.format_version < 3 and self.preset.method in ONCE_FREE_NAMES
-
     def require_method(self) -> None:
         """To train on, the run needs its method's code."""
-        method_named(name := self.preset.method)
-        if self._lost_its_name and name in built_in_methods():
-            raise InputError(
-                f"Run {self.id} was made by a plug-in named {name}",
-                "Install it again. Without it, that name stands for a built-in method.",
-            )
+        method_named(self.preset.method)
 
     @property
     def records_images(self) -> bool:
-        return self.format_version >= 3
+        return has_image_record(self.format_version)
 
 
 class GateCount(BaseModel):
@@ -221,7 +210,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
                 fired=sum(len(firings.steps) for firings in history.firings[gate].values()),
                 chances=sum(firings.chances for firings in history.firings[gate].values()),
             )
-            for gate in preset.gate_probabilities
+            for gate in preset.traits.gates
         },
         weights_sha256=history.weights_sha256,
         state_bytes=history.state_bytes,

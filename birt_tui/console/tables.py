@@ -160,7 +160,7 @@ def _buffer_table(summary: RunSummary) -> Table:
 
 
 def _noise_table(summary: RunSummary) -> Table:
-    configured = summary.preset.gate_probabilities
+    configured = summary.preset.traits.gates
     rows = [
         [gate, n.fired, n.chances, f"{n.fired / n.chances:.2%}", f"{configured[gate]:.2%}"]
         for gate, n in summary.noise.items()

@@ -117,8 +117,7 @@ async def pack(app: BaseApp, version: Run) -> None:
 
 
 def _refuses_while_training(app: BaseApp, name: str) -> bool:
-    jobs = [app.queue.active, *app.queue.waiting]
-    if is_training := any(job and job.run.record.model == name for job in jobs):
+    if is_training := any(run.record.model == name for run in app.queue.runs):
         app.refuse(InputError(f"A version of {name} is training or queued", "Wait, or stop it."))
     return is_training
 
