@@ -2,13 +2,15 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
 Request = Literal["stop", "pause", "proceed"]
 ON_REQUEST = "Stopped on request."
 OUT_OF_TIME = "Stopped before its time limit."
+# A queued run that is stopped with this cause stays in the queue, and goes on from its checkpoint.
+HAND_OVER = "Handed over to another process."
 # No system has all four. SIGBREAK is Windows' Ctrl+Break.
 STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
@@ -51,6 +53,11 @@ class Control:
         if self._stop_cause is None and self.deadline and time.time() >= self.deadline:
             return OUT_OF_TIME
         return self._stop_cause
+
+
+def is_hang_up(signals: Iterable[int]) -> bool:
+    """Whether they came of a closed terminal or a lost connection, and not of a wish to stop."""
+    return {signal.Signals(number).name for number in signals} == {"SIGHUP"}
 
 
 @contextmanager
