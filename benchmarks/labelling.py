@@ -71,7 +71,7 @@ def _teach(model: str, files: Iterable[Path], will_rank: bool) -> birt_engine.Ru
 
 
 def _sort(model: str, files: Iterable[Path]) -> list[SortedPhoto]:
-    return sort_files(birt_engine.open_run(model), list(map(str, files)), None, no_progress)
+    return sort_files(birt_engine.load_predictor(model), list(map(str, files)), None, no_progress)
 
 
 def _flat(photos: Photos, without: Sequence[str] = ()) -> list[Path]:

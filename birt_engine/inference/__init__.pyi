@@ -1,5 +1,8 @@
-from .prediction_tuple import Prediction as Prediction
+from .overlay import heat_over as heat_over
+from .overlay import read_similar as read_similar
+from .prediction import Explanation as Explanation
+from .prediction import Prediction as Prediction
+from .prediction import SimilarPhoto as SimilarPhoto
+from .prediction import SortedPhoto as SortedPhoto
 from .serving.access import is_loopback as is_loopback
 from .sorting.copying import folder_names as folder_names
-from .sorting.sorted_photo import KnownPhoto as KnownPhoto
-from .sorting.sorted_photo import SortedPhoto as SortedPhoto

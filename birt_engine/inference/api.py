@@ -1,37 +1,41 @@
 """The public functions that use a finished run. Each imports torch on its first call."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
-from birt_engine.inference.sorting.sorted_photo import SortedPhoto
+from birt_engine.inference.prediction import Explanation, OnUnreadable, Prediction, SortedPhoto
 from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.folder import Run
 from birt_engine.runs.lookup import RunReference, as_finished_run
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
-    from birt_engine.inference.prediction_tuple import Prediction
     from birt_engine.inference.predictor import Predictor
     from birt_engine.training.learner.saved_model import TrainedModel
+
+Paths = str | Path | Iterable[str | Path]
 
 
 def load_model(run: RunReference) -> "TrainedModel":
     """A finished run's headline model: an `nn.Module` on the CPU, in evaluation mode."""
     run = as_finished_run(run)
-    from birt_engine.training.learner.saved_model import load_trained_model
+    from birt_engine.training.learner.saved_model import load_saved_model
 
-    return load_trained_model(run)
+    return load_saved_model(run, *run.finished())
 
 
-def load_predictor(run: RunReference) -> "Predictor":
-    """A model that stays loaded. Its `predict` takes paths, bytes or PIL images, in any thread."""
+def load_predictor(run: RunReference, *, device: str | None = None) -> "Predictor":
+    """A model that stays loaded. Its `predict` takes paths, bytes, PIL images or NumPy arrays."""
     run = as_finished_run(run)
     from birt_engine.inference.predictor import Predictor
 
-    return Predictor(run)
+    return Predictor(run, device)
 
 
 def serving_app(
@@ -40,32 +44,59 @@ def serving_app(
     token: str | None = None,
     keep_doubtful: str | Path | None = None,
     keep_mb: float = 1000,
+    device: str | None = None,
 ) -> "Starlette":
     """The ASGI application of `birt-tui serve`. Given a model's name, it follows its versions."""
     run = as_finished_run(model)
     from birt_engine.inference.serving.app import build_app
     from birt_engine.inference.serving.doubtful import DoubtfulPhotos
+    from birt_engine.inference.serving.live_model import LiveModel
 
     doubtful = DoubtfulPhotos(Path(keep_doubtful), 1e6 * keep_mb) if keep_doubtful else None
-    return build_app(run, str(model) == run.record.model, token, doubtful)
+    return build_app(LiveModel(run, str(model) == run.record.model, device), token, doubtful)
 
 
 def predict(
     run: RunReference,
-    paths: str | Path | Sequence[str | Path],
+    paths: Paths,
     *,
-    on_unreadable: Callable[[str, str], object] | None = None,
+    device: str | None = None,
+    on_unreadable: OnUnreadable | None = None,
     progress: Progress = no_progress,
-) -> list["Prediction"]:
-    """Class probabilities for image files, and for the images under folders.
+) -> list[Prediction]:
+    """Class probabilities for image files, and for the images in folders and archives.
 
     With `on_unreadable`, a bad file is passed to it with the reason, and the others are answered.
     """
-    predictor = load_predictor(run)
-    from birt_engine.inference.prediction import predict_files
+    run = as_finished_run(run)
+    files = _image_files(run, paths, progress)
+    with _predictor(run, device) as predictor:
+        return predictor.predict_files(files, on_unreadable, progress)
 
-    listed = [paths] if isinstance(paths, str | Path) else paths
-    return predict_files(predictor, listed, on_unreadable, progress)
+
+def explain(
+    run: RunReference,
+    paths: Paths,
+    *,
+    out: str | Path | None = None,
+    device: str | None = None,
+    on_unreadable: OnUnreadable | None = None,
+    progress: Progress = no_progress,
+) -> list[Explanation]:
+    """For each image, where the model sees its class, and the most similar photos that it learnt.
+
+    With `out`, each explanation is also drawn as a PNG file in that folder.
+    """
+    run = as_finished_run(run)
+    files = _image_files(run, paths, progress)
+    from birt_engine.inference.explanation import explain_files
+    from birt_engine.inference.overlay import write_explanations
+
+    with _predictor(run, device) as predictor:
+        explanations = explain_files(predictor, files, on_unreadable, progress)
+    if out:
+        write_explanations(explanations, Path(out).expanduser(), progress)
+    return explanations
 
 
 def sort(
@@ -73,19 +104,24 @@ def sort(
     folder: str | Path,
     *,
     out: str | Path | None = None,
-    on_unreadable: Callable[[str, str], object] | None = None,
+    device: str | None = None,
+    on_unreadable: OnUnreadable | None = None,
     progress: Progress = no_progress,
 ) -> list[SortedPhoto]:
-    """An answer for every photo under the folder, the most worth labelling first.
+    """An answer for every photo in a folder or an archive, the most worth labelling first.
 
     With `out`, a new or an empty folder, they are also copied there by class.
     """
     from birt_engine.inference.sorting.copying import check_destination, copy_sorted
 
     run, destination = as_finished_run(model), out and check_destination(out)
-    from birt_engine.inference.sorting.folder import photos_under, sort_files
+    if not os.path.exists(path := os.path.abspath(os.path.expanduser(folder))):
+        raise InputError(f"{path} is not a folder", "Give the folder that holds the photos.")
+    files = _image_files(run, path, progress)
+    from birt_engine.inference.sorting.folder import sort_files
 
-    photos = sort_files(run, photos_under(folder, progress), on_unreadable, progress)
+    with _predictor(run, device) as predictor:
+        photos = sort_files(predictor, files, on_unreadable, progress)
     if destination:
         copy_sorted(photos, run.finished().class_names, destination, progress)
     return photos
@@ -97,6 +133,7 @@ def evaluate(
     *,
     corruptions: bool = False,
     overrides: Mapping[str, Any] | None = None,
+    device: str | None = None,
     progress: Progress = no_progress,
 ) -> Assessment:
     """On the labelled images at `path`, or on the run's own held-out ones.
@@ -112,19 +149,40 @@ def evaluate(
         return stored
     from birt_engine.inference.evaluation import assess
 
-    return assess(run, path, overrides or {}, corruptions, progress)
+    with _predictor(run, device) as predictor:
+        return assess(predictor, path, overrides or {}, corruptions, progress)
 
 
-def export_onnx(run: RunReference, folder: str | Path) -> Path:
-    """Write the headline model as `model.onnx` in that folder, and give its path."""
-    model = load_model(run)
+def export_onnx(run: RunReference, folder: str | Path, *, photo_features: bool = False) -> Path:
+    """Write the headline model as `model.onnx` in that folder, and give its path.
+
+    With `photo_features`, the file holds a vector for each training photo, as the model does.
+    """
+    run = as_finished_run(run)
     from birt_engine.inference.onnx_export import write_onnx
 
-    return write_onnx(model, Path(folder))
+    return write_onnx(run, Path(folder), photo_features)
 
 
 def attention_maps(run: RunReference, image: str | Path) -> dict[str, list[list[float]]]:
     """For each of the run's models, the class token's attention to each patch. It sums to 1."""
-    from birt_engine.inference.attention import attention_of
+    from birt_engine.inference.explanation import attention_of
 
     return attention_of(as_finished_run(run), image)
+
+
+def _predictor(run: Run, device: str | None) -> "AbstractContextManager[Predictor]":
+    from birt_engine.inference.predictor import open_predictor
+
+    return open_predictor(run, device)
+
+
+def _image_files(run: Run, paths: Paths, progress: Progress) -> list[str]:
+    from birt_engine.data.layouts.listing import images_under
+
+    run.finished()
+    listed = [paths] if isinstance(paths, str | Path) else list(paths)
+    files = [f for p in listed for f in (images_under(p) if os.path.isdir(p) else [str(p)])]
+    if not files:
+        raise InputError("No images", f"There are none in {', '.join(map(str, listed))}.")
+    return files

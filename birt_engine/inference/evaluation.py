@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from birt_engine.backbones.classifier import CHUNK_ROWS
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
@@ -23,31 +21,24 @@ from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled, loa
 from birt_engine.data.tasks.splitting import select
 from birt_engine.data.tasks.stream import images_of, load_stream
 from birt_engine.inference.corruptions import CORRUPTIONS, Corruption
-from birt_engine.runs.assessment import Assessment, Verdict
+from birt_engine.inference.predictor import Predictor
+from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
-from birt_engine.training.learner.encoded_cache import encode_once
-from birt_engine.training.learner.encoding import batch_rows, encoded, with_channels
+from birt_engine.training.learner.encoding import with_channels
 from birt_engine.training.learner.known_images import identified, trained_identities, untrained_rows
-from birt_engine.training.learner.saved_model import (
-    TrainedModel,
-    load_trained_model,
-    on_usable_cores,
-)
 from birt_engine.training.learner.scoring import verdicts_on
 
 PRETRAINED_SAMPLE = 500  # each corruption takes every image through g again
 
 
-@on_usable_cores()
 def assess(
-    run: Run,
+    predictor: Predictor,
     path: str | Path | None,
     overrides: Mapping[str, Any],
     corruptions: bool,
     progress: Progress,
 ) -> Assessment:
-    model = load_trained_model(run)
-    model.to(model.encoding_device())
+    run, model = predictor.run, predictor.model
     labelled = _own_images(run, progress) if path is None else _at(path, run, overrides, progress)
     aliases, record = run.aliases, run.image_record()
     names = [aliases.get(name, name) for name in labelled.class_names]
@@ -67,27 +58,27 @@ def assess(
         )
     assessment = None if path else run.evaluation()
     if assessment is None:
-        left_out = [f"No figure covers the classes that the run never learnt: {some(others)}."]
-        leak = []
+        warnings = [*labelled.warnings]
+        if others:
+            warnings.append(
+                f"No figure covers the classes that the run never learnt: {some(others)}."
+            )
         if trained_on := len(images) - len(untrained):
-            leak.append(
+            warnings.append(
                 f"{trained_on:,} of these {len(images):,} images were trained on, which flatters "
                 "the figures. Leave out the path to use only images that were not."
             )
+        answers = predictor.answer_images(images, progress)
         assessment = Assessment(
             class_names=model.class_names,
-            verdicts=_verdicts(model, images, names, progress),
+            verdicts=verdicts_on(images, names, answers, model.class_names, model.unknown_below),
             source=source,
-            warnings=[
-                *labelled.warnings,
-                *left_out * bool(others),
-                *leak,
-                *record.gaps * bool(path),
-            ],
+            promise=model.promise,
+            warnings=[*warnings, *record.gaps] if path else warnings,
             trained_on=None if record.unrecorded_run else trained_on,
         )
     if corruptions:
-        assessment.corruptions = dict(_under_corruptions(model, images, names, progress))
+        assessment.corruptions = dict(_under_corruptions(predictor, images, names, progress))
     return assessment
 
 
@@ -102,7 +93,7 @@ def _at(
         "These include the images that the run was trained on. "
         "Leave out the path to use only the held-out ones."
     ]
-    return replace(labelled, warnings=labelled.warnings + leak * trained_there)
+    return replace(labelled, warnings=labelled.warnings + leak) if trained_there else labelled
 
 
 def _own_images(run: Run, progress: Progress) -> LabelledFiles:
@@ -145,41 +136,23 @@ def _test_photos(run: Run, progress: Progress) -> LabelledFiles:
     )
 
 
-def _verdicts(
-    model: TrainedModel, images: Images, names: list[str], progress: Progress
-) -> list[Verdict]:
-    backbone, rows = model.network, torch.arange(len(images))
-    (inputs,) = encode_once(backbone, [images], progress) if backbone.is_frozen else [images]
-
-    def chunks() -> Iterator[Tensor]:
-        for number, some_rows in enumerate(rows.split(CHUNK_ROWS)):
-            report = partial(progress, "Evaluating", number * CHUNK_ROWS, len(rows))
-            yield from encoded(backbone, inputs, some_rows, report)
-
-    answers = model.answer(chunks())
-    return verdicts_on(images, names, answers, model.class_names, model.unknown_below)
-
-
 def _under_corruptions(
-    model: TrainedModel, images: Images, names: list[str], progress: Progress
+    predictor: Predictor, images: Images, names: list[str], progress: Progress
 ) -> Iterator[tuple[str, float]]:
-    backbone = model.network
+    model = predictor.model
     numbers = [model.class_names.index(n) if n in model.class_names else -1 for n in names]
     labels = torch.tensor(numbers)[images.labels]
     rows = torch.arange(len(images))[labels >= 0]
-    if backbone.preset.model.pretrained:
+    if predictor.run.preset.model.pretrained:
         rows = rows[generator_for(0, "corruptions").permutation(len(rows))[:PRETRAINED_SAMPLE]]
     kinds: dict[str, Corruption] = {"none": lambda image, _: image} | CORRUPTIONS
     for number, (kind, corrupt) in enumerate(kinds.items()):
         rng, right, done = generator_for(0, kind), 0, number * len(rows)
-        for chunk in rows.split(batch_rows(backbone)):
+        for chunk in rows.split(predictor.batch_size):
             progress("Evaluating under corruptions", done, len(kinds) * len(rows))
             pixels = torch.stack([_corrupted(each, corrupt, rng) for each in images.pixels[chunk]])
-            logits = model.answer([model.encode(pixels)]).logits
-            right, done = (
-                right + int((logits.argmax(dim=1) == labels[chunk]).sum()),
-                done + len(chunk),
-            )
+            right += int((predictor.answer([pixels]).logits.argmax(dim=1) == labels[chunk]).sum())
+            done += len(chunk)
         yield kind, 100 * right / len(rows)
 
 

@@ -1,75 +1,87 @@
-"""Naming the class of image files."""
+"""What a model says about one image. It is plain data, so the app needs no torch to show it."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import torch
-
-from birt_engine.common.errors import InputError
-from birt_engine.common.progress import Progress
-from birt_engine.common.text import printable
-from birt_engine.data.cache.decoded import CHANNELS
-from birt_engine.data.layouts.listing import images_under
-from birt_engine.inference.prediction_tuple import Prediction
-from birt_engine.inference.predictor import Predictor
-from birt_engine.inference.reading import read_batches
-from birt_engine.training.learner.encoded_files import encode_files
-from birt_engine.training.learner.encoding import encoded
-from birt_engine.training.learner.saved_model import on_usable_cores
-
-OnUnreadable = Callable[[str, str], object]  # with the file, and why
-Outcome = tuple[list[Prediction], dict[str, str]]  # and why each other file could not be read
+OnUnreadable = Callable[[str, str], object]  # called with a file, and why it cannot be read
 
 
-@on_usable_cores()
-def predict_files(
-    predictor: Predictor,
-    paths: Sequence[str | Path],
-    on_unreadable: OnUnreadable | None,
-    progress: Progress,
-) -> list[Prediction]:
-    """A folder stands for all the images under it."""
-    files = [file for path in paths for file in _files_at(path)]
-    if not files:
-        raise InputError("No images", f"There are none in {', '.join(map(str, paths))}.")
-    progress("Predicting", 0, len(files))
-    outcome, model = None, predictor.model
-    if model.network.is_frozen and model.channels == CHANNELS:
-        with suppress(InputError, OSError):  # the cache cannot be written
-            outcome = _through_the_cache(predictor, files, progress)
-    predictions, faults = outcome or _without_the_cache(predictor, files, progress)
-    progress("Predicting", len(files), len(files))
-    if faults and not (on_unreadable and predictions):
-        listed = (printable(f"- {file}: {reason}") for file, reason in faults.items())
-        raise InputError("Cannot read these images", "\n".join(listed))
-    if on_unreadable:
-        for file, reason in faults.items():
-            on_unreadable(file, reason)
-    return predictions
+class Prediction(NamedTuple):
+    path: str
+    probabilities: dict[str, float]  # by class name, the likeliest first
+    unknown: bool | None  # whether it is like no class; None if the run has no threshold
+    doubtful: bool  # whether a person should look at it
+
+    @property
+    def class_name(self) -> str:
+        return next(iter(self.probabilities))
+
+    @property
+    def probability(self) -> float:
+        return self.probabilities[self.class_name]
+
+    def as_json(self) -> dict[str, Any]:
+        keys = ("probability", "unknown", "doubtful")
+        return {"path": self.path, "class": self.class_name} | {k: getattr(self, k) for k in keys}
 
 
-def _files_at(path: str | Path) -> Iterable[str]:
-    return images_under(path) if os.path.isdir(path) else [str(path)]
+class SimilarPhoto(NamedTuple):
+    """One that the model learnt."""
+
+    path: str | None
+    class_name: str
+    similarity: float  # the cosine of the two photos' features
+    digest: str
 
 
-def _through_the_cache(predictor: Predictor, files: Sequence[str], progress: Progress) -> Outcome:
-    model = predictor.model.to(predictor.model.encoding_device())
-    found = encode_files(model.network, files, model.channels, progress)
-    readable = [file for file in files if file not in found.unreadable]
-    poll = partial(progress, "Predicting", len(files), len(files))
-    chunks = encoded(model.network, found.inputs, torch.arange(len(readable)), poll)
-    return predictor.predict_encoded(readable, chunks) if readable else [], found.unreadable
+class Explanation(NamedTuple):
+    path: str
+    class_name: str
+    probability: float
+    unknown: bool | None
+    doubtful: bool
+    similar: list[SimilarPhoto]  # the most similar first
+    map: list[list[float]]  # rows over the whole image, from 0 to 1 where the class is seen most
+
+    @property
+    def peak(self) -> tuple[float, float]:
+        """Where the map is highest, as shares of the width and of the height."""
+        row = max(self.map, key=max)
+        return (row.index(max(row)) + 0.5) / len(row), (self.map.index(row) + 0.5) / len(self.map)
+
+    def describe(self) -> str:
+        mark = " (unknown)" if self.unknown else " (doubtful)" if self.doubtful else ""
+        return f"{self.class_name} {self.probability:.0%}{mark}"
+
+    def as_json(self) -> dict[str, Any]:
+        similar = [
+            {"path": each.path, "class": each.class_name, "similarity": each.similarity}
+            for each in self.similar
+        ]
+        record = {key.removesuffix("_name"): value for key, value in self._asdict().items()}
+        return record | {"similar": similar}
 
 
-def _without_the_cache(predictor: Predictor, files: Sequence[str], progress: Progress) -> Outcome:
-    predictions: list[Prediction] = []
-    faults: dict[str, str] = {}
-    for batch in read_batches(predictor.model, files):
-        faults |= batch.faults
-        if batch.files:
-            predictions += predictor.predict_encoded(batch.files, [predictor.encode(batch.pixels)])
-        progress("Predicting", len(predictions) + len(faults), len(files))
-    return predictions, faults
+class SortedPhoto(NamedTuple):
+    path: str
+    likeliest: dict[str, float]  # the few highest probabilities by class, the highest first
+    unknown: bool | None
+    doubtful: bool
+    novelty: float  # 1 minus the cosine to the nearest stored photo, or for a plain run, class
+    group: int | None  # shared by photos that look like each other and like no class
+    label: str | None  # the class that the model has for it, if it knows this very photo
+    nearest: list[SimilarPhoto]
+    digest: str
+    pixels: str  # the digest of the picture, which a copy with other tags shares
+
+    @property
+    def class_name(self) -> str:
+        return next(iter(self.likeliest))
+
+    @property
+    def probability(self) -> float:
+        return self.likeliest[self.class_name]
+
+    def as_json(self) -> dict[str, Any]:
+        keys = ("probability", "unknown", "novelty", "group", "doubtful", "label")
+        return {"path": self.path, "class": self.class_name} | {k: getattr(self, k) for k in keys}

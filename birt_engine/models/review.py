@@ -8,7 +8,7 @@ from birt_engine.common.errors import InputError
 from birt_engine.data.images.digests import content_digest
 from birt_engine.data.layouts.checks import spelling
 from birt_engine.data.layouts.table import counted
-from birt_engine.inference.sorting.sorted_photo import SortedPhoto
+from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.change import Photo
 from birt_engine.models.class_names import checked_name, near
 from birt_engine.models.planning import VersionPlan, open_version, plan_edit, plan_teaching

@@ -1,6 +1,7 @@
 """A model's answer for each of some labelled images, and every figure that follows from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from birt_engine.runs.events import Message
+from birt_engine.runs.intervals import wilson_interval
+from birt_engine.runs.promise import Promise, doubtful_below
 
 CALIBRATION_BINS = 15
 
@@ -36,8 +39,24 @@ class Bin(NamedTuple):
     accuracy: float
 
 
+class ClassFigures(NamedTuple):
+    """The shares are percentages of the class's images, but for precision."""
+
+    name: str
+    images: int
+    recall: float
+    precision: float | None  # None if no image was given this class
+    doubtful: float
+    unknown: float | None
+
+
 def _percent(flags: list[bool]) -> float:
     return 100 * sum(flags) / len(flags)
+
+
+def _unknown(verdicts: Iterable[Verdict]) -> float | None:
+    flags = [verdict.unknown for verdict in verdicts if verdict.unknown is not None]
+    return _percent(flags) if flags else None
 
 
 class Assessment(BaseModel):
@@ -52,6 +71,7 @@ class Assessment(BaseModel):
     warnings: list[Message] = []
     trained_on: int | None = None  # how many of the images; None where the run cannot know
     digests: list[str] = []  # of each verdict's image, in a run's own evaluation
+    promise: Promise | None = None  # the model's, which says what answers are doubtful
 
     @cached_property
     def by_class(self) -> dict[str, list[Verdict]]:
@@ -68,6 +88,10 @@ class Assessment(BaseModel):
     @property
     def accuracy(self) -> float:
         return _percent([verdict.is_right for verdict in self.counted])
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        return wilson_interval(sum(v.is_right for v in self.counted), len(self.counted))
 
     @property
     def class_accuracy(self) -> dict[str, float]:
@@ -115,19 +139,63 @@ class Assessment(BaseModel):
 
     def flagged(self, of_known_classes: bool = True) -> float | None:
         """The share called unknown, among the images of the model's classes or of others."""
-        own = (v for v in self.verdicts if (v.truth in self.by_class) == of_known_classes)
-        flags = [verdict.unknown for verdict in own if verdict.unknown is not None]
-        return _percent(flags) if flags else None
+        return _unknown(v for v in self.verdicts if (v.truth in self.by_class) == of_known_classes)
+
+    def is_doubtful(self, verdict: Verdict) -> bool:
+        return bool(verdict.unknown) or verdict.confidence < doubtful_below(self.promise)
+
+    @property
+    def doubtful(self) -> float:
+        return _percent([self.is_doubtful(verdict) for verdict in self.counted])
+
+    @property
+    def answered_error(self) -> float | None:
+        """The share of the answers that are not doubtful which are wrong."""
+        wrong = [not v.is_right for v in self.counted if not self.is_doubtful(v)]
+        return _percent(wrong) if wrong else None
+
+    @property
+    def class_figures(self) -> list[ClassFigures]:
+        given = Counter(verdict.predicted for verdict in self.counted)
+        figures = []
+        for name, own in self.by_class.items():
+            right = sum(verdict.is_right for verdict in own)
+            precision = 100 * right / given[name] if given[name] else None
+            doubtful = _percent([self.is_doubtful(verdict) for verdict in own])
+            recall = 100 * right / len(own)
+            figures.append(ClassFigures(name, len(own), recall, precision, doubtful, _unknown(own)))
+        return figures
+
+    def headline(self) -> Iterator[tuple[str, str]]:
+        """The main figures in words, for the terminal and for the report."""
+        low, high = self.accuracy_interval
+        yield "Images", f"{len(self.counted):,}: {self.source}"
+        yield "Accuracy", f"{self.accuracy:.2f}% (95% interval: {low:.1f} to {high:.1f})"
+        yield "Balanced", f"{self.balanced_accuracy:.2f}%, the mean over classes"
+        yield "Calibration", f"confidence is {self.calibration_error:.2f} points off the accuracy"
+        error = self.answered_error
+        others = "" if error is None else f", and {error:.2f}% of the others are wrong"
+        yield "Doubtful", f"{self.doubtful:.2f}% of the answers{others}"
+        for of_known, whose in ((True, "these images"), (False, "the images of other classes")):
+            if (share := self.flagged(of_known)) is not None:
+                yield "Called unknown", f"{share:.2f}% of {whose}"
+        if self.promise:
+            yield "Promise", self.promise.describe()
 
     def figures(self) -> dict[str, Any]:
         """The JSON of `birt-tui evaluate`."""
+        classes = self.class_figures
         return {
             "source": self.source,
             "images": len(self.counted),
             "trained_on": self.trained_on,
             "accuracy": self.accuracy,
+            "accuracy_interval": self.accuracy_interval,
             "balanced_accuracy": self.balanced_accuracy,
             "class_accuracy": self.class_accuracy,
+            "class_precision": {each.name: each.precision for each in classes},
+            "class_doubtful": {each.name: each.doubtful for each in classes},
+            "class_flagged_unknown": {each.name: each.unknown for each in classes},
             "confusion": self.confusion,
             "confusions": [
                 {"true": truth, "predicted": predicted, "files": [v.file for v in verdicts]}
@@ -137,6 +205,9 @@ class Assessment(BaseModel):
             "calibration": [each._asdict() for each in self.calibration],
             "flagged_unknown": self.flagged(),
             "flagged_unknown_of_other_classes": self.flagged(of_known_classes=False),
+            "doubtful": self.doubtful,
+            "answered_error": self.answered_error,
+            "promise": self.promise and self.promise.model_dump(),
             "corruptions": self.corruptions,
             "warnings": self.warnings,
         }

@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 import birt_engine
+from birt_engine.common import write_files
 from birt_engine.studies import reports
 from birt_tui.commands.options import (
+    DeviceOption,
     JsonOption,
     RunArgument,
     SetOption,
@@ -30,8 +32,9 @@ def evaluate(
     ] = False,
     assignments: SetOption = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Also write figures, JSON and CSV there.")
+        Path | None, typer.Option(metavar="FOLDER", help="Also write report.html, JSON and CSV.")
     ] = None,
+    device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Measure a finished run's accuracy, by class too, its confusions and its calibration."""
@@ -41,12 +44,17 @@ def evaluate(
     opened, overrides = finished_run(run), read_overrides(assignments)
     with showing_activity() as progress:
         assessment = birt_engine.evaluate(
-            opened, path, corruptions=corruptions, overrides=overrides, progress=progress
+            opened,
+            path,
+            corruptions=corruptions,
+            overrides=overrides,
+            device=device,
+            progress=progress,
         )
     if as_json:
         show_json(assessment.figures())
     else:
         show(*assessment_report(assessment))
     if out:
-        reports.write_files(out, files := reports.evaluation_files(assessment))
+        write_files(out, files := reports.evaluation_files(assessment, opened))
         tell(f"Wrote to {out}: {', '.join(files)}")

@@ -1,6 +1,7 @@
-"""`birt-tui predict`."""
+"""`birt-tui predict` and `birt-tui explain`."""
 
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,63 +12,111 @@ import birt_engine
 from birt_engine import InputError
 from birt_engine.common import printable
 from birt_engine.studies import reports
-from birt_tui.commands.options import CsvOption, JsonOption, RunArgument, finished_run
-from birt_tui.console.output import show, show_json, show_text
+from birt_tui.commands.options import (
+    CsvOption,
+    DeviceOption,
+    JsonOption,
+    ModelArgument,
+    RunArgument,
+    finished_run,
+)
+from birt_tui.console.output import show, show_json, show_text, tell
 
 if TYPE_CHECKING:
-    from birt_engine.inference import Prediction
+    from birt_engine.inference import Explanation, Prediction
+
+ImagesArgument = Annotated[
+    list[Path], typer.Argument(metavar="IMAGE...", help="Image files, folders or archives.")
+]
 
 
 def predict(
     run: RunArgument,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Files or folders.")],
+    images: ImagesArgument,
     top: Annotated[int, typer.Option(min=1, help="Classes in the table; JSON has all.")] = 3,
+    device: DeviceOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
 ) -> None:
-    """Name the class of each image, with a finished run's model."""
+    """Name the class of each image, with a model or a finished run."""
     from birt_tui.console.activity import showing_activity
 
     if as_json and as_csv:
         raise InputError("Two formats", "Choose --json or --csv.")
     opened = finished_run(run)
+    with listing_unreadable() as note:
+        with showing_activity() as progress:
+            predictions = birt_engine.predict(
+                opened, images, device=device, on_unreadable=note, progress=progress
+            )
+        if as_json:
+            show_json([p.as_json() | {"probabilities": p.probabilities} for p in predictions])
+        elif as_csv:
+            show_text(reports.csv_text([each.as_json() for each in predictions]))
+        else:
+            _show_predictions(predictions, top)
+
+
+def explain(
+    model: ModelArgument,
+    images: ImagesArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Draw each explanation as a PNG there.")
+    ] = None,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show where in each image the model sees its class, and the most similar photos it learnt."""
+    from birt_tui.console.activity import showing_activity
+
+    run = finished_run(model)
+    with listing_unreadable() as note:
+        with showing_activity() as progress:
+            explanations = birt_engine.explain(
+                run, images, out=out, device=device, on_unreadable=note, progress=progress
+            )
+        if as_json:
+            show_json([each.as_json() for each in explanations])
+        else:
+            _show_explanations(explanations)
+        if out:
+            tell(f"Drew them in {out}.")
+        elif not as_json:
+            tell("To see each map over its photo, add --out FOLDER.")
+
+
+@contextmanager
+def listing_unreadable() -> Iterator[Callable[[str, str], None]]:
+    """Files that cannot be read are an error only once all the others have their answers."""
     faults: list[str] = []
-    with showing_activity() as progress:
-        predictions = birt_engine.predict(
-            opened,
-            images,
-            on_unreadable=lambda *fault: faults.append(printable("- {}: {}".format(*fault))),
-            progress=progress,
-        )
-    (_show_json if as_json else _show_csv if as_csv else partial(_show_table, top))(predictions)
+    yield lambda file, reason: faults.append(printable(f"- {file}: {reason}"))
     if faults:
         raise InputError("Cannot read these images", "\n".join(faults))
 
 
-def _record(prediction: "Prediction") -> dict[str, object]:
-    best, probability = next(iter(prediction.probabilities.items()))
-    return {
-        "path": prediction.path,
-        "class": best,
-        "probability": probability,
-        "unknown": prediction.unknown,
-    }
-
-
-def _show_json(predictions: list["Prediction"]) -> None:
-    show_json([_record(each) | {"probabilities": each.probabilities} for each in predictions])
-
-
-def _show_csv(predictions: list["Prediction"]) -> None:
-    show_text(reports.csv_text(list(map(_record, predictions))))
-
-
-def _show_table(top: int, predictions: list["Prediction"]) -> None:
+def _show_predictions(predictions: list["Prediction"], top: int) -> None:
     from birt_tui.console.tables import table
 
     rows = []
     for each in predictions:
         ranked = [f"{name} {p:.1%}" for name, p in islice(each.probabilities.items(), top)]
-        best, *others = ["unknown", *ranked] if each.unknown else ranked
-        rows.append([each.path, best, ", ".join(others)])
+        if each.unknown:
+            ranked.insert(0, "unknown")
+        elif each.doubtful:
+            ranked[0] += " (doubtful)"
+        rows.append([each.path, ranked[0], ", ".join(ranked[1:])])
     show(table(["Image", "Class", "Next likeliest"], rows, text_columns=3))
+
+
+def _show_explanations(explanations: list["Explanation"]) -> None:
+    from birt_tui.console.tables import facts
+
+    def lines(each: "Explanation") -> Iterator[tuple[str, str]]:
+        across, down = each.peak
+        yield "Image", each.path
+        yield "Class", each.describe()
+        yield "Seen most", f"{across:.0%} from the left, and {down:.0%} from the top"
+        for similar in each.similar:
+            yield "Similar", f"{similar.similarity:.2f} {similar.class_name}: {similar.path}"
+
+    show(*(facts(lines(each)) for each in explanations))

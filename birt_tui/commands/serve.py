@@ -11,11 +11,12 @@ import typer
 
 import birt_engine
 from birt_engine import InputError, inference
-from birt_tui.commands.options import ModelArgument, finished_run
+from birt_tui.commands.options import DeviceOption, ModelArgument, finished_run
 from birt_tui.console.output import tell
 from birt_tui.signals import stopping_on_signals
 
 TOKEN_VARIABLE = "BIRT_TUI_TOKEN"
+_PACKAGES = ("starlette", "uvicorn", "prometheus_client")
 _IDLE_SECONDS = 75  # longer than most clients and proxies keep an unused connection
 _MOST_STOPPING_SECONDS = 60
 
@@ -33,12 +34,12 @@ def serve(
     keep_mb: Annotated[
         float, typer.Option(min=0, help="The most that this folder may hold, in MB.")
     ] = 1000,
+    device: DeviceOption = None,
 ) -> None:
     """Answer HTTP requests with a model, and follow its version in use."""
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise InputError(
-            "Serving needs Starlette and uvicorn", "Run pip install starlette uvicorn."
-        )
+    if missing := [name for name in _PACKAGES if not find_spec(name)]:
+        remedy = f"Run pip install {' '.join(missing)}, or install birt-tui's `serve` extra."
+        raise InputError("Serving needs more packages", remedy)
     import uvicorn
 
     token, run = _token_for(host), finished_run(model)
@@ -49,6 +50,7 @@ def serve(
             token=token,
             keep_doubtful=keep_doubtful,
             keep_mb=keep_mb,
+            device=device,
         )
         config = uvicorn.Config(
             app,

@@ -9,19 +9,20 @@ import typer
 
 import birt_engine
 from birt_engine import InputError, data, inference, models, runs
-from birt_engine.common import printable
 from birt_engine.studies import reports
 from birt_tui.commands.options import (
     CsvOption,
+    DeviceOption,
     JsonOption,
     ModelArgument,
     finished_run,
     require_terminal,
 )
+from birt_tui.commands.predict import listing_unreadable
 from birt_tui.console.output import show, show_json, show_text, tell
 
 _MOST_ROWS = 30
-_FOLDER_HELP = "Photos without labels. Subfolders are searched too."
+_FOLDER_HELP = "A folder or an archive of photos without labels."
 
 
 def sort(
@@ -31,6 +32,7 @@ def sort(
         Path | None,
         typer.Option(metavar="FOLDER", help="Copy them by class into this new or empty folder."),
     ] = None,
+    device: DeviceOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
 ) -> None:
@@ -39,25 +41,20 @@ def sort(
 
     if as_json and as_csv:
         raise InputError("Two formats", "Choose --json or --csv.")
-    run, faults = finished_run(model), list[str]()
-    with showing_activity() as progress:
-        photos = birt_engine.sort(
-            run,
-            folder,
-            out=out,
-            on_unreadable=lambda *fault: faults.append(printable("- {}: {}".format(*fault))),
-            progress=progress,
-        )
-    if as_json:
-        show_json([photo.as_json() for photo in photos])
-    elif as_csv:
-        show_text(reports.csv_text([photo.as_json() for photo in photos]))
-    else:
-        _show_table(photos, folder)
-    if out:
-        _tell_next_step(run, model, out)
-    if faults:
-        raise InputError("Cannot read these images", "\n".join(faults))
+    run = finished_run(model)
+    with listing_unreadable() as note:
+        with showing_activity() as progress:
+            photos = birt_engine.sort(
+                run, folder, out=out, device=device, on_unreadable=note, progress=progress
+            )
+        if as_json:
+            show_json([photo.as_json() for photo in photos])
+        elif as_csv:
+            show_text(reports.csv_text([photo.as_json() for photo in photos]))
+        else:
+            _show_table(photos, folder)
+        if out:
+            _tell_next_step(run, model, out)
 
 
 def _show_table(photos: "list[inference.SortedPhoto]", folder: Path) -> None:
@@ -66,7 +63,7 @@ def _show_table(photos: "list[inference.SortedPhoto]", folder: Path) -> None:
     rows = [
         [
             os.path.relpath(photo.path, folder.expanduser()),
-            f"{'unknown, nearest ' * bool(photo.unknown)}{photo.class_name}",
+            f"unknown, nearest {photo.class_name}" if photo.unknown else photo.class_name,
             f"{photo.probability:.1%}",
             f"{photo.novelty:.2f}",
             str(photo.group or ""),
@@ -107,7 +104,7 @@ def review(
 ) -> None:
     """Label photos by keyboard, and teach the answers as the model's next version."""
     models.Review(model)
-    if folder and not folder.expanduser().is_dir():
+    if folder and not folder.expanduser().exists():
         raise InputError(f"{folder} is not a folder", "Give the folder that holds the photos.")
     require_terminal("Use `birt-tui sort MODEL FOLDER --out FOLDER` and a file manager.")
     from birt_tui.app.main import launch

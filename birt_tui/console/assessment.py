@@ -14,11 +14,12 @@ _FILES = 3
 
 def assessment_report(assessment: Assessment) -> Iterator[RenderableType]:
     """The headline comes last, where a long table of classes leaves it on the screen."""
-    worst_first = sorted(assessment.class_accuracy.items(), key=lambda pair: pair[1])
     rows = [
-        [name, len(assessment.by_class[name]), format_percent(value)] for name, value in worst_first
+        [each.name, each.images, *map(format_percent, each[2:])]
+        for each in sorted(assessment.class_figures, key=lambda each: each.recall)
     ]
-    yield table(["Class", "Images", "Accuracy"], rows, "Classes, the worst first")
+    headings = ["Class", "Images", "Recall", "Precision", "Doubtful", "Unknown"]
+    yield table(headings, rows, "Classes, the worst first")
     confusions = []
     for truth, predicted, verdicts in assessment.confusions[:_CONFUSIONS]:
         confusions.append([f"{truth} → {predicted}", len(verdicts)])
@@ -29,16 +30,4 @@ def assessment_report(assessment: Assessment) -> Iterator[RenderableType]:
     if assessment.corruptions:
         rows = [[kind, format_percent(value)] for kind, value in assessment.corruptions.items()]
         yield table(["Corruption", "Accuracy"], rows)
-    yield facts(_headline(assessment))
-
-
-def _headline(assessment: Assessment) -> Iterator[tuple[str, str]]:
-    yield "Images", f"{len(assessment.counted):,}: {assessment.source}"
-    yield "Accuracy", f"{assessment.accuracy:.2f}%"
-    yield "Balanced", f"{assessment.balanced_accuracy:.2f}%, the mean over classes"
-    yield "Calibration", f"confidence is {assessment.calibration_error:.2f} points off the accuracy"
-    for of_known, whose in ((True, "these images"), (False, "the images of other classes")):
-        if (share := assessment.flagged(of_known)) is not None:
-            yield "Called unknown", f"{share:.2f}% of {whose}"
-    for warning in assessment.warnings:
-        yield "Warning", warning
+    yield facts([*assessment.headline(), *(("Warning", each) for each in assessment.warnings)])

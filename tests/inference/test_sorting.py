@@ -1,11 +1,12 @@
 import csv
 import io
 import json
+import os
 import shutil
+import signal
 
 import pytest
 import torch
-from bs4 import BeautifulSoup
 from PIL import Image
 
 import birt_engine
@@ -13,10 +14,10 @@ from birt_engine import InputError
 from birt_engine.common.progress import no_progress
 from birt_engine.data.images.digests import content_digest
 from birt_engine.inference.sorting.copying import copy_sorted
-from birt_engine.inference.sorting.grouping import group_numbers
-from birt_engine.inference.sorting.ranking import rank
+from birt_engine.inference.sorting.ranking import group_numbers, rank
 from birt_engine.models import Review, doubtful_labels
 from birt_engine.training.learner import encoded_cache
+from tests.forking import fork
 from tests.photos import draw_photos
 from tests.support import AWKWARD_NAMES, call
 
@@ -73,7 +74,7 @@ def test_sort_ranks_groups_and_copies_without_touching_a_file(shop, shop_root, i
     assert contents(inbox) == before
     assert {*contents(out / "groups" / "1").values()} == {*contents(inbox / "fox").values()}
     assert len(contents(out)) == 10 + 1
-    assert len(BeautifulSoup((out / "index.html").read_bytes(), "html.parser")("img")) == 10
+    assert (out / "index.html").read_bytes().count(b"<img") == 10
     assert "not an empty folder" in call("sort", shop, inbox, "--out", out).stderr
     (out / "groups" / "1").rename(out / "classes" / "fox")
     assert birt_engine.teach(shop, out / "classes").status == "finished"
@@ -104,13 +105,36 @@ def test_a_folder_without_photos_is_refused(shop, tmp_path, name, words):
 
 def test_names_stay_text_and_inside_the_folder(shop, inbox, tmp_path):
     names = [*AWKWARD_NAMES, "<script>x</script>", "..", "Ant", "ant", "猫" * 200]
-    photo = birt_engine.sort(shop, inbox)[0]._replace(group=None, unknown=False)
+    photo = birt_engine.sort(shop, inbox)[0]._replace(group=None, unknown=False, doubtful=False)
     photos = [photo._replace(likeliest={name: 1.0}) for name in names * 2]
     copy_sorted(photos, names, out := tmp_path / "deep" / "out", no_progress)
     assert [len([*each.iterdir()]) for each in (out / "classes").iterdir()] == [2] * len(names)
     assert [*out.parent.iterdir()] == [out]
-    sheet = BeautifulSoup((out / "index.html").read_bytes(), "html.parser")
-    assert (sheet.script, "<script>x</script> 100%" in sheet.text) == (None, True)
+    sheet = (out / "index.html").read_text(encoding="utf-8")
+    assert ("<script>x</script>" in sheet, "&lt;script&gt;x&lt;/script&gt; 100%" in sheet) == (
+        False,
+        True,
+    )
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_killed_sort_leaves_no_partial_folder(shop, inbox, tmp_path, exists):
+    photos, out = birt_engine.sort(shop, inbox), tmp_path / "copies" / "out"
+    (out if exists else out.parent).mkdir(parents=True)
+    process = fork(_copy_until_killed, [photos, out], {})
+    process.join()
+    assert (process.exitcode, out.exists(), [*out.glob("[!.]*")]) == (-signal.SIGKILL, exists, [])
+    birt_engine.sort(shop, inbox, out=out)
+    assert len(contents(out.parent)) == 9 + 1
+
+
+def _copy_until_killed(photos, out):
+    def progress(_, done, total):
+        if done == 5:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    copy_sorted(photos, {photo.class_name for photo in photos}, out, progress)
 
 
 def test_answers_are_saved_undone_and_dropped_once_taught(shop, inbox):

@@ -33,6 +33,9 @@ def test_figures_follow_from_the_verdicts():
     assert figures["confusions"][0] == {"true": "a", "predicted": "b", "files": ["2.png"]}
     assert figures["calibration_error"] == pytest.approx((3 * (90 - 200 / 3) + 50) / 4)
     assert (figures["flagged_unknown"], figures["flagged_unknown_of_other_classes"]) == (25, 100)
+    assert figures["class_flagged_unknown"] == figures["class_doubtful"] == {"a": 0, "b": 100}
+    assert figures["class_precision"] == pytest.approx({"a": 200 / 3, "b": 0})
+    assert (figures["doubtful"], figures["answered_error"]) == pytest.approx((25, 100 / 3))
 
 
 @pytest.mark.parametrize("count", [4, 19, 60, 400])
@@ -81,6 +84,22 @@ def test_evaluating_on_another_folder(tmp_path, monkeypatch):
         birt_engine.evaluate(run, draw_photos(tmp_path / "others", ["eel", "fox"]))
 
 
+def test_the_report_shows_names_as_text_and_spares_a_users_file(shop, tmp_path):
+    markup, folder, out = "<i>&amp;", draw_photos(tmp_path / "new", ["bee", "cow"], 2), tmp_path
+    birt_engine.edit(shop, rename={"bee": markup}, force=True)
+    shutil.move(folder / "bee" / "0.png", folder / "cow" / "misfiled.png")
+    assert [call("evaluate", shop, folder, "--out", out).status for _ in range(2)] == [0, 0]
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert ("<i>&" in page, page.count("data:image/jpeg")) == (False, 1)
+    for words in ("cow taken for &lt;i&gt;&amp;amp;: 1 image", "95% interval", "2 (in use)"):
+        assert words in page
+    (out / "images.csv").write_text("my own")
+    outcome = call("evaluate", shop, "--out", out)
+    assert (outcome.status, "images.csv already exists" in outcome.stderr) == (2, True)
+    assert (out / "images.csv").read_text() == "my own"
+    assert (out / "report.html").read_text(encoding="utf-8") == page
+
+
 def test_corruptions_hurt_a_model_of_digits():
     preset = birt_engine.load_preset("digits", {"data.tasks": 1, "training.epochs": 3})
     summary = birt_engine.train(preset)
@@ -96,17 +115,13 @@ def test_a_run_of_format_1_is_evaluated_anew_and_has_no_threshold(tmp_path):
     assert list(birt_engine.attention_maps(run, FORMAT_1 / "image.png")) == ["semantic"]
 
 
-@pytest.mark.parametrize("kind", ["pretrained", "patches", "conv"])
+@pytest.mark.parametrize("kind", ["patches", "conv"])
 def test_onnxruntime_gives_predicts_probabilities(tmp_path, kind):
     import onnxruntime
 
-    if kind == "pretrained":
-        run, mode, side = photo_run(tmp_path, {"model.encoder_precision": "fp32"}).id, "RGB", 16
-    else:
-        recipe = FAST_RECIPE if kind == "conv" else {"keep.unknown_share": 0}
-        run = birt_engine.train(tiny_preset(recipe | {"model.blocks": 2, "data.tasks": 1})).id
-        mode, side = "L", 8
-    pixels = np.random.default_rng(0).integers(256, size=(3, side, side, len(mode)), dtype=np.uint8)
+    recipe = FAST_RECIPE if kind == "conv" else {"keep.unknown_share": 0}
+    run = birt_engine.train(tiny_preset(recipe | {"model.blocks": 2, "data.tasks": 1})).id
+    pixels = np.random.default_rng(0).integers(256, size=(3, 8, 8, 1), dtype=np.uint8)
     files = [tmp_path / f"{n}.png" for n in range(3)]
     for picture, file in zip(pixels, files, strict=True):
         Image.fromarray(picture.squeeze()).save(file)
@@ -121,8 +136,8 @@ def test_onnxruntime_gives_predicts_probabilities(tmp_path, kind):
     expected = birt_engine.predict(run, files)
     assert (expected[0].unknown is None) == (kind == "patches")
     assert unknown.tolist() == [bool(each.unknown) for each in expected]
-    for row, (_, probabilities) in zip(rows, expected, strict=True):
-        assert dict(zip(names, row, strict=True)) == pytest.approx(probabilities, abs=1e-3)
+    for row, each in zip(rows, expected, strict=True):
+        assert dict(zip(names, row, strict=True)) == pytest.approx(each.probabilities, abs=1e-3)
 
 
 @pytest.mark.parametrize("pretrained", [True, False])

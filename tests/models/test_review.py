@@ -27,6 +27,8 @@ async def test_photos_are_labelled_and_taught_by_keyboard(shop, inbox, monkeypat
         await user.sees("[b]inbox", "9 to go", "like no class", "g marks 3 alike", "▄")
         await user.press("o t", "no answer to teach")
         assert "fox" in (await user.until(lambda: opened))[0]
+        await user.press("e", "Where it sees the class", "yellow is most", "Nearest known photos")
+        await user.press("escape", "9 to go")
         await user.press("g", "3 photos marked", "All 3 marked are")
         await user.press("n", "The class of 3 photos")
         await user.press("f o x", "a new class")
@@ -38,6 +40,17 @@ async def test_photos_are_labelled_and_taught_by_keyboard(shop, inbox, monkeypat
         assert len(Review(shop).untaught) == 4
         await user.press("t", "shop@2", "0 answers to teach", "1 of 5")
     assert len(birt_engine.list_images(shop, "fox")) == 3 + 5  # and its test photos
+
+
+async def test_an_answered_photo_shows_the_probability_of_its_answer(shop, inbox):
+    async with using(keys="") as user:
+        await user.app.push_screen(screen := ReviewScreen(shop, inbox))
+        await user.sees("9 to go")
+        photos = screen.query_one("PhotoList")
+        name, probability = [*photos.current.likeliest.items()][1]
+        await user.press("2", "8 to go")
+        row = photos.draw_row(photos.rows[0], 40).plain
+        assert row.split() == ["✓", name, f"{probability:.0%}"]
 
 
 async def test_real_pixels_fill_the_panes(shop, inbox, monkeypatch):

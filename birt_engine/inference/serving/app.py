@@ -1,8 +1,9 @@
 """The server's routes, as an ASGI application. None changes a model or takes a path."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from importlib.metadata import version
 
@@ -10,55 +11,53 @@ from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from birt_engine.data.images.pictures import UnreadablePictureError
-from birt_engine.inference.predictor import Predictor
+from birt_engine.inference.prediction import Prediction
+from birt_engine.inference.predictor import OutOfMemoryError, Predictor, computing_on
+from birt_engine.inference.serving import limits
 from birt_engine.inference.serving.access import check_access
 from birt_engine.inference.serving.doubtful import DoubtfulPhotos
 from birt_engine.inference.serving.hugging_face import ClassificationRequest
-from birt_engine.inference.serving.limits import RequestQueue, check_pixels, read_body
 from birt_engine.inference.serving.live_model import LiveModel
+from birt_engine.inference.serving.metrics import CONTENT_TYPE, Metrics
 from birt_engine.inference.serving.open_inference import (
     InferenceRequest,
     model_metadata,
     version_of,
 )
-from birt_engine.runs.folder import Run
-from birt_engine.training.learner.saved_model import on_usable_cores
 
-Format = type[ClassificationRequest] | type[InferenceRequest]
+Asked = ClassificationRequest | InferenceRequest
+_FAULTS = (HTTPException, UnreadablePictureError, OutOfMemoryError, ValidationError)
+# An application that mounts this one may have parameters named `model` and `version` of its own.
+_MODEL_PATHS = ("/v2/models/{birt_model}", "/v2/models/{birt_model}/versions/{birt_version}")
 
 
-def build_app(
-    run: Run, follows: bool, token: str | None, doubtful: DoubtfulPhotos | None
-) -> Starlette:
-    """The model is loaded before this returns, so the server is ready as soon as it answers."""
-    model = LiveModel(run)
+def build_app(model: LiveModel, token: str | None, doubtful: DoubtfulPhotos | None) -> Starlette:
     handlers = _Handlers(model, token, doubtful)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with on_usable_cores():
-            following = asyncio.create_task(model.follow()) if follows else None
+        with computing_on(model.hardware):
             yield
-            if following:
-                following.cancel()
+        model.stopped.set()
 
     routes = [
         Route("/predict", partial(handlers.answer, ClassificationRequest), methods=["POST"]),
+        Route("/metrics", handlers.metrics),
         Route("/v2", handlers.server_metadata),
-        Route("/v2/health/live", _health),
-        Route("/v2/health/ready", _health),
+        Route("/v2/health/live", handlers.live),
+        Route("/v2/health/ready", handlers.ready),
     ]
-    for path in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}"):
+    for path in _MODEL_PATHS:
         routes += [
             Route(path, handlers.model_metadata),
             Route(f"{path}/ready", handlers.model_ready),
             Route(f"{path}/infer", partial(handlers.answer, InferenceRequest), methods=["POST"]),
         ]
-    faults = dict.fromkeys([HTTPException, UnreadablePictureError, ValidationError], _refusal)
+    faults = dict.fromkeys(_FAULTS, handlers.refuse)
     return Starlette(routes=routes, exception_handlers=faults, lifespan=lifespan)
 
 
@@ -67,33 +66,52 @@ class _Handlers:
         self, model: LiveModel, token: str | None, doubtful: DoubtfulPhotos | None
     ) -> None:
         self._model, self._token, self._doubtful = model, token, doubtful
-        self._queue = RequestQueue()
+        self._metrics = Metrics(model.predictor)
+        self._queue = limits.RequestQueue(limits.MOST_REQUESTS, "requests")
+        self._large = limits.RequestQueue(limits.MOST_LARGE_REQUESTS, "large pictures")
 
-    async def answer(self, format_: Format, request: Request) -> JSONResponse:
+    async def answer(self, format_: type[Asked], request: Request) -> Response:
+        began = time.perf_counter()
         self._predictor_for(request)  # to refuse it before its body is read
         with self._queue.place():
-            body = await read_body(request)
-            return await self._model.run(partial(self._answer, format_, request, body))
+            body = await limits.read_body(request)
+            asked, is_large = await asyncio.to_thread(_parse, format_, request, body)
+            with self._large.place() if is_large else nullcontext():
+                job = partial(self._answer, request, asked)
+                response, predictions = await self._model.run(job, is_large)
+        self._metrics.add(self._model.predictor, predictions)
+        self._metrics.latency.observe(time.perf_counter() - began)
+        return response
 
-    def _answer(self, format_: Format, request: Request, body: bytes) -> JSONResponse:
-        predictor, asked = self._predictor_for(request), format_(body, request.headers)
-        for image in asked.images:
-            check_pixels(image)
+    def _answer(self, request: Request, asked: Asked) -> tuple[Response, list[Prediction]]:
+        predictor = self._predictor_for(request)
         predictions = predictor.predict(asked.images)
-        if self._doubtful:
-            for image, prediction in zip(asked.images, predictions, strict=True):
-                self._doubtful.keep_if_doubtful(image, prediction)
-        return JSONResponse(asked.response(predictor, predictions))
+        for image, prediction in zip(asked.images, predictions, strict=True):
+            if self._doubtful and prediction.doubtful:
+                self._doubtful.keep(image)
+        return asked.response(predictor, predictions), predictions
 
-    async def server_metadata(self, request: Request) -> JSONResponse:
+    async def metrics(self, request: Request) -> Response:
+        check_access(request.headers, self._token)
+        return Response(self._metrics.text(self._model.predictor), media_type=CONTENT_TYPE)
+
+    async def live(self, _: Request) -> Response:
+        return JSONResponse({"live": True, "ready": not self._model.is_deleted})
+
+    async def ready(self, request: Request) -> Response:
+        response = await self.live(request)
+        response.status_code = 503 if self._model.is_deleted else 200
+        return response
+
+    async def server_metadata(self, request: Request) -> Response:
         check_access(request.headers, self._token)
         about = {"name": "birt-tui", "version": version("birt-tui")}
-        return JSONResponse({**about, "extensions": ["binary_tensor_data"]})
+        return JSONResponse({**about, "extensions": ["binary_tensor_data", "classification"]})
 
-    async def model_metadata(self, request: Request) -> JSONResponse:
+    async def model_metadata(self, request: Request) -> Response:
         return JSONResponse(model_metadata(self._predictor_for(request)))
 
-    async def model_ready(self, request: Request) -> JSONResponse:
+    async def model_ready(self, request: Request) -> Response:
         self._predictor_for(request)
         return JSONResponse({"name": self._model.name, "ready": True})
 
@@ -101,22 +119,28 @@ class _Handlers:
         """Refuses a request that may not ask, or that names another model or version."""
         check_access(request.headers, self._token)
         predictor = self._model.predictor
-        served = {"model": self._model.name, "version": version_of(predictor)}
-        if not request.path_params.items() <= served.items():
-            message = "This server has only version {version} of the model {model}."
+        served = {"birt_model": self._model.name, "birt_version": version_of(predictor)}
+        if any(request.path_params.get(key, value) != value for key, value in served.items()):
+            message = "This server has only version {birt_version} of the model {birt_model}."
             raise HTTPException(404, message.format_map(served))
+        if self._model.is_deleted:
+            raise HTTPException(503, f"The model {self._model.name} was deleted.")
         return predictor
 
+    async def refuse(self, _: Request, error: Exception) -> Response:
+        status, cause, headers = 400, str(error), None
+        if isinstance(error, HTTPException):
+            status, cause, headers = error.status_code, error.detail, error.headers
+        elif isinstance(error, OutOfMemoryError):
+            status = 503
+        elif isinstance(error, ValidationError):
+            first = error.errors()[0]
+            cause = f"Cannot read {'.'.join(map(str, first['loc'])) or 'the JSON'}: {first['msg']}"
+        self._metrics.refusals.labels(status).inc()
+        return JSONResponse({"error": cause}, status, headers)
 
-async def _health(_: Request) -> JSONResponse:
-    return JSONResponse({"live": True, "ready": True})
 
-
-async def _refusal(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the JSON"
-        return JSONResponse({"error": f"Cannot read {where}: {first['msg']}"}, 400)
-    return JSONResponse({"error": str(error)}, 400)
+def _parse(format_: type[Asked], request: Request, body: bytes) -> tuple[Asked, bool]:
+    """The request, and whether its pictures are large."""
+    asked = format_(body, request.headers)
+    return asked, sum(map(limits.checked_pixels, asked.images)) > limits.LARGE_PIXELS

@@ -12,9 +12,7 @@ from birt_engine.common.files import replacing
 from birt_engine.common.text import format_bytes
 from birt_engine.data.images.digests import digest_of
 from birt_engine.data.images.formats import picture_formats
-from birt_engine.inference.prediction_tuple import Prediction
 from birt_engine.inference.serving.limits import open_header
-from birt_engine.inference.sorting.sorted_photo import SURE_FROM
 
 RECOUNT_SECONDS = 10.0
 _USUAL_ENDINGS = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "TIFF": ".tif"}
@@ -34,14 +32,13 @@ class DoubtfulPhotos:
         self._bytes, self._counted_at = 0, -math.inf
         self._lock, self._warned_at = threading.Lock(), -math.inf
 
-    def keep_if_doubtful(self, image: bytes, prediction: Prediction) -> None:
+    def keep(self, image: bytes) -> None:
         """A failure is logged, and never costs the request its answer."""
-        if prediction.unknown or max(prediction.probabilities.values()) < SURE_FROM:
-            with self._lock:
-                try:
-                    self._keep(image)
-                except OSError as error:
-                    self._warn(error.strerror or str(error))
+        with self._lock:
+            try:
+                self._keep(image)
+            except OSError as error:
+                self._warn(error.strerror or str(error))
 
     def _keep(self, image: bytes) -> None:
         path = self._folder / (digest_of(image).hex() + _ending_of(image))

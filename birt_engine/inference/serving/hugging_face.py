@@ -1,13 +1,23 @@
 """`POST /predict`, in the format of Hugging Face's image classification."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Base64Bytes, BaseModel, PositiveInt
+from pydantic import Base64Bytes, BaseModel, BeforeValidator, PositiveInt
 from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
 
-from birt_engine.inference.prediction_tuple import Prediction
+from birt_engine.inference.prediction import Prediction
 from birt_engine.inference.predictor import Predictor
+
+
+def _without_uri_prefix(text: object) -> object:
+    """Browsers write base64 as a data URI, such as `data:image/png;base64,iVBOR...`."""
+    return re.sub(r"^data:[^,]*,", "", text) if isinstance(text, str) else text
+
+
+Base64Image = Annotated[Base64Bytes, BeforeValidator(_without_uri_prefix)]
 
 
 class _Parameters(BaseModel):
@@ -15,12 +25,12 @@ class _Parameters(BaseModel):
 
 
 class _Json(BaseModel):
-    inputs: Base64Bytes
+    inputs: Base64Image
     parameters: _Parameters | None = None
 
 
 class ClassificationRequest:
-    """The body is an image file, or JSON that holds one in base64."""
+    """The body is an image file, a data URI, or JSON that holds an image in base64."""
 
     def __init__(self, body: bytes, headers: Mapping[str, str]) -> None:
         content_type = headers.get("content-type", "")
@@ -29,13 +39,18 @@ class ClassificationRequest:
             raise HTTPException(415, message)
         self.images = [body]
         self._top: int | None = None
-        if content_type.startswith("application/json") or body.startswith(b"{"):
+        if body.startswith(b"data:"):
+            self.images = [_Json.model_validate({"inputs": body.decode("latin-1")}).inputs]
+        elif content_type.startswith("application/json") or body.startswith(b"{"):
             parsed = _Json.model_validate_json(body)
             self.images = [parsed.inputs]
             self._top = parsed.parameters.top_k if parsed.parameters else None
 
-    def response(self, predictor: Predictor, predictions: list[Prediction]) -> list[dict[str, Any]]:
+    def response(self, predictor: Predictor, predictions: list[Prediction]) -> Response:
         (prediction,) = predictions
-        best, *others = ({"label": k, "score": p} for k, p in prediction.probabilities.items())
-        best |= {"unknown": prediction.unknown, "version": predictor.version}
-        return [best | {"run": predictor.run.id}, *others][: self._top]
+        classes: list[dict[str, Any]] = [
+            {"label": name, "score": score} for name, score in prediction.probabilities.items()
+        ]
+        classes[0] |= {"unknown": prediction.unknown, "doubtful": prediction.doubtful}
+        classes[0] |= {"version": predictor.version, "run": predictor.run.id}
+        return JSONResponse(classes[: self._top])

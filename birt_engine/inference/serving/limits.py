@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import BytesIO
 
 from PIL import Image
@@ -16,18 +16,21 @@ MOST_BODY_SECONDS = 30.0
 MOST_PIXELS = 65_000_000
 MOST_IMAGES = 32  # in one request
 MOST_REQUESTS = 64  # that are arriving, waiting or being answered
+LARGE_PIXELS = 4_000_000  # in a request, above which decoding takes long and much memory
+MOST_LARGE_REQUESTS = 32
+_JPEG_FRACTION = 4  # of its pixels, a large JPEG is decoded at most to this fraction
 
 
 class RequestQueue:
     """Counts the requests that hold memory. Only the event loop uses it."""
 
-    def __init__(self) -> None:
-        self._length = 0
+    def __init__(self, most: int, of_what: str) -> None:
+        self._length, self._most, self._of_what = 0, most, of_what
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        if self._length >= MOST_REQUESTS:
-            message = f"The queue of {MOST_REQUESTS} requests is full. Try again shortly."
+        if self._length >= self._most:
+            message = f"The queue of {self._most} {self._of_what} is full. Try again shortly."
             raise HTTPException(429, message, {"Retry-After": "1"})
         self._length += 1
         try:
@@ -63,14 +66,15 @@ def open_header(image: bytes) -> Image.Image:
     return Image.open(BytesIO(image), formats=sorted(set(picture_formats().values())))
 
 
-def check_pixels(image: bytes) -> None:
-    is_too_large = False
-    with suppress(Exception):  # decoding says what is wrong with a damaged file
-        try:
-            width, height = open_header(image).size
-            is_too_large = width * height > MOST_PIXELS
-        except Image.DecompressionBombError:
-            is_too_large = True
-    if is_too_large:
-        message = f"The picture is over {MOST_PIXELS / 1e6:g} megapixels. Make it smaller."
-        raise HTTPException(413, message)
+def checked_pixels(image: bytes) -> int:
+    """About how many pixels decoding it takes. A picture that is past the limit is refused."""
+    try:
+        header = open_header(image)
+        if (pixels := header.width * header.height) <= MOST_PIXELS:
+            return pixels // _JPEG_FRACTION if header.format in ("JPEG", "MPO") else pixels
+    except Image.DecompressionBombError:
+        pass
+    except Exception:  # decoding says what is wrong with a damaged file
+        return 0
+    message = f"The picture is over {MOST_PIXELS / 1e6:g} megapixels. Make it smaller."
+    raise HTTPException(413, message)

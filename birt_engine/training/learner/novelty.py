@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.classifier import Classifier
 
+_ROWS_AT_ONCE = 1024
+
 
 class NearestRow(nn.Module):
     rows: Tensor
@@ -24,9 +26,15 @@ class NearestRow(nn.Module):
         rows = torch.stack(list(features.values())).float()
         self.register_buffer("rows", rows.to(untrained.head.weight.device), persistent=False)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """From g's outputs to their familiarity."""
-        return (unit_features(self.untrained, tokens) @ self.rows.T).amax(dim=1)
+    def forward(self, features: Tensor) -> Tensor:
+        """From the untrained f's unit features to their familiarity."""
+        return (features @ self.rows.T).amax(dim=1)
+
+
+def nearest_rows(features: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The cosines and the places of each image's nearest rows, the nearest first."""
+    parts = [(some @ rows.T).topk(min(count, len(rows))) for some in features.split(_ROWS_AT_ONCE)]
+    return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
 
 
 def unit_features(classifier: Classifier, tokens: Tensor) -> Tensor:

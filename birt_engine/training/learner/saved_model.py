@@ -1,9 +1,7 @@
 """A finished run's model, from the run's folder alone."""
 
-import copy
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -13,9 +11,7 @@ from torch import Tensor, nn
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
-from birt_engine.common.spinning import sharing_cores
 from birt_engine.common.tensor_files import read_tensors, under
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.pictures import ImageSource, read_picture
@@ -23,7 +19,6 @@ from birt_engine.memory.codecs import codec_for
 from birt_engine.runs.events import Prepared, WeightsSaved
 from birt_engine.runs.folder import Run
 from birt_engine.runs.version_files import BASE_FILE, FEATURES
-from birt_engine.training.learner.devices import pick_device
 from birt_engine.training.learner.encoding import storing_encoder
 from birt_engine.training.learner.method_modules import add_method_modules
 from birt_engine.training.learner.novelty import NearestRow, with_weights
@@ -45,6 +40,7 @@ class TrainedModel(nn.Module):
         self.channels = prepared.channels
         self.image_size = network.preset.data.image_size
         self.unknown_below = saved.unknown_below
+        self.promise = saved.promise
         self.temperature = saved.temperature
         self.nearest_row: NearestRow | None = None  # only a model that `learn` made has one
         self._codec = codec_for(network.preset.memory) if saved.refits else None
@@ -57,10 +53,10 @@ class TrainedModel(nn.Module):
         """A model that was fitted and scored on stored rows sees every image as it stores them."""
         return self._codec.rounded(tokens) if self._codec else tokens
 
-    def answer(self, chunks: Iterable[Tensor]) -> Answers:
+    def answer(self, chunks: Iterable[Tensor], with_features: bool = False) -> Answers:
         """For chunks of g's outputs."""
-        rounded = map(self.rounded, chunks)
-        return answer(self.network.classifier, rounded, self.nearest_row, self.temperature)
+        classifier, rounded = self.network.classifier, map(self.rounded, chunks)
+        return answer(classifier, rounded, self.nearest_row, self.temperature, with_features)
 
     def preprocess(self, paths: Iterable[str | Path]) -> Tensor:
         """Image files as the run saw its own: resized, and normalised."""
@@ -74,42 +70,17 @@ class TrainedModel(nn.Module):
 
     @torch.no_grad()
     def encode(self, pixels: Tensor) -> Tensor:
-        """From uint8 pixels to g's outputs, for `answer`. Threads may share it.
+        """From uint8 pixels to g's outputs, which pass through as they are. Threads may share it.
 
         A pretrained g runs as it did in training, with the weights that it has at the first call.
         """
         network = self.network
-        if not network.preset.model.pretrained:
-            return network.represent(pixels.to(network.device))
+        if network.is_encoded(pixels) or not network.preset.model.pretrained:
+            return network.represent(pixels.to(network.device)).float()
         with _building:
             if self not in _encoders:
-                device = self.encoding_device()
-                placed = network if device == network.device else copy.deepcopy(network).to(device)
-                _encoders[self] = storing_encoder(placed)
+                _encoders[self] = storing_encoder(network)
         return _encoders[self](pixels).to(network.device, torch.float32)
-
-    def encoding_device(self) -> torch.device:
-        """A pretrained g runs on a GPU if there is one, unless its run asked for the CPU."""
-        preset, device = self.network.preset, self.network.device
-        if device.type == "cpu" and preset.model.pretrained and preset.runtime.device != "cpu":
-            return pick_device("auto")
-        return device
-
-
-@contextmanager
-def on_usable_cores() -> Iterator[None]:
-    """torch would take a thread for each of the machine's cores, in a container too."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(usable_threads(threads))
-    try:
-        with sharing_cores():
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def load_trained_model(run: Run) -> TrainedModel:
-    return load_saved_model(run, *run.finished())
 
 
 def load_saved_model(

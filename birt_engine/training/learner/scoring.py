@@ -9,12 +9,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.assessment import Verdict
-from birt_engine.training.learner.novelty import NearestRow
+from birt_engine.training.learner.novelty import NearestRow, unit_features
 
 _FEWEST_FOR_A_THRESHOLD = 4
 _DEVIATIONS = 3
@@ -22,12 +23,19 @@ _LIKELIEST = 5
 
 
 class Answers(NamedTuple):
-    logits: Tensor  # on the host
+    logits: Tensor
     familiarity: Tensor
+    features: Tensor = torch.empty(0)  # of unit length, by which images are compared
 
     def unknown(self, threshold: float | None) -> list[bool | None]:
         flags = self.familiarity.tolist()
         return [None if threshold is None else value < threshold for value in flags]
+
+    def doubtful(self, unknown_below: float | None, doubtful_below: float) -> Tensor:
+        is_unsure = self.logits.softmax(dim=1).amax(dim=1) < doubtful_below
+        return (
+            is_unsure if unknown_below is None else is_unsure | (self.familiarity < unknown_below)
+        )
 
 
 @torch.no_grad()
@@ -36,21 +44,26 @@ def answer(
     chunks: Iterable[Tensor],
     nearest_row: NearestRow | None = None,
     temperature: float = 1.0,
+    with_features: bool = False,
 ) -> Answers:
-    """For chunks of g's outputs."""
-    answers = [answer_chunk(classifier, tokens, nearest_row, temperature) for tokens in chunks]
+    """For chunks of g's outputs, on the host. Features can be large, so they must be asked for."""
+    columns = 3 if with_features else 2
+    answers = [
+        answer_chunk(classifier, each, nearest_row, temperature)[:columns] for each in chunks
+    ]
     return Answers(*(torch.cat(column).float().cpu() for column in zip(*answers, strict=True)))
 
 
 def answer_chunk(
     classifier: Classifier, tokens: Tensor, nearest_row: NearestRow | None, temperature: float
-) -> tuple[Tensor, Tensor]:
-    """Logits and familiarity, on the device."""
+) -> Answers:
+    """On the device, in operations that ONNX can express."""
     features = classifier.features(tokens)
     logits = classifier.head(features) / temperature
     if nearest_row:
-        return logits, nearest_row(tokens)
-    return logits, classifier.head.familiarity(features)
+        untrained = unit_features(nearest_row.untrained, tokens)
+        return Answers(logits, nearest_row(untrained), untrained)
+    return Answers(logits, classifier.head.familiarity(features), F.normalize(features))
 
 
 def likeliest_classes(probabilities: Tensor, names: Sequence[str]) -> list[dict[str, float]]:

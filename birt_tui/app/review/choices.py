@@ -1,18 +1,18 @@
-"""The classes on the number keys, and the pictures to compare a photo with."""
+"""Choosing a class in a review: on the number keys, by its name, and for marked photos."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PIL import Image
 from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine.inference import SortedPhoto
-from birt_engine.models import is_at
+from birt_engine.models import Review
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import line, plural, spread, text
+from birt_tui.app.widgets.choice import NEW_CLASS, ClassChoice, Option
 from birt_tui.app.widgets.gallery import Album
 from birt_tui.app.widgets.pictures import fitted
 
@@ -49,17 +49,16 @@ def draw_choices(choices: Sequence[Choice], size: Size) -> list[Content]:
     ]
 
 
-def nearest_album(photo: SortedPhoto) -> Album | str:
-    if not (nearest := photo.nearest):
-        return "Only a model that `learn` made can find them."
+class ClassPrompt(ClassChoice):
+    """It also offers the classes that the review's answers have named."""
 
-    def picture(place: int, side: int) -> Image.Image:
-        path, _, digest = nearest[place]
-        if not is_at(path, digest):
-            raise FileNotFoundError(path)
-        return fitted(str(path), Size(side, side))
+    def __init__(self, title: str, review: Review) -> None:
+        super().__init__(title, review.classes)
+        self._review = review
 
-    return Album(nearest, "Nearest known photos", "", [n.class_name for n in nearest], picture)
+    def options(self, typed: str) -> list[Option]:
+        names = self._review.classes_like(typed)
+        return [(name, name, "" if name in self._labels else NEW_CLASS) for name in names]
 
 
 def marked_album(photos: Sequence[SortedPhoto]) -> Album:

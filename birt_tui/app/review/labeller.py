@@ -18,8 +18,8 @@ from birt_tui.app.review.choices import (
     choices_for,
     draw_choices,
     marked_album,
-    nearest_album,
 )
+from birt_tui.app.review.explanation import SIMILAR_TITLE, ExplanationScreen, similar_album
 from birt_tui.app.review.photo_list import PhotoList
 from birt_tui.app.themes import WARNING
 from birt_tui.app.widgets.cells import joined, text
@@ -47,13 +47,17 @@ class Labeller(Horizontal):
         Binding("u,ctrl+z", "undo", "Undo", tooltip="Take the last answer back"),
         Binding("g", "mark_group", "Group", tooltip="Mark its group, to label it at once"),
         Binding("t", "screen.teach", "Teach", tooltip="Teach the answers, and rank the rest again"),
+        Binding("e", "explain", "Explain", tooltip="Show where the model sees its class"),
         Binding("v", "compare", "View", tooltip="Switch between the photo and those beside it"),
         Binding("space", "mark", "Mark", tooltip="Mark it, to label several at once"),
         Binding("a", "mark_alike", "Alike", tooltip="Mark all the sure photos of its class"),
         Binding("o", "view", "Open", tooltip="Open it in the system's viewer"),
-        Binding("left_square_bracket", "turn(-1)", show=False),
-        Binding("right_square_bracket", "turn(1)", show=False),
-        *(Binding(str(n + 1), f"choose({n})", show=False) for n in range(MOST_CHOICES)),
+        Binding("left_square_bracket", "turn(-1)", show=False, tooltip="Page the small photos"),
+        Binding("right_square_bracket", "turn(1)", show=False, tooltip="Page the small photos"),
+        *(
+            Binding(str(n + 1), f"choose({n})", show=False, tooltip="Give it that class")
+            for n in range(MOST_CHOICES)
+        ),
     ]
 
     @dataclass
@@ -63,7 +67,7 @@ class Labeller(Horizontal):
     def __init__(self, review: Review) -> None:
         super().__init__()
         self.photos, self._photo = PhotoList(review), PhotoPane()
-        self._choices, self._gallery = Sheet("choices", "pane"), Gallery("Nearest known photos")
+        self._choices, self._gallery = Sheet("choices", "pane"), Gallery(SIMILAR_TITLE)
         self.being_taught: Collection[str] = ()  # by pixels; those answers cannot change meanwhile
         self.when_empty = ""
 
@@ -77,16 +81,16 @@ class Labeller(Horizontal):
         choices = choices_for(photos.chosen, photos.review.new_classes)
         self._choices.border_title = f"All {marked:,} marked are" if marked > 1 else "It is"
         self._choices.show_fitted(partial(draw_choices, choices))
-        photos.border_title = f"{photos.cursor + 1:,} of {len(photos.rows):,}" * bool(photo)
+        photos.border_title = f"{photos.cursor + 1:,} of {len(photos.rows):,}" if photo else ""
         photos.refresh()
-        unknown = text("like no class" * bool(photo and photo.unknown), WARNING)
+        unknown = text("like no class" if photo and photo.unknown else "", WARNING)
         members = len(self._group()) if photo and photo.group else 0
-        group = f"g marks {members:,} alike" * (members > 1)
+        group = f"g marks {members:,} alike" if members > 1 else ""
         self._photo.present(photo.path if photo else "", self.when_empty, joined([unknown, group]))
         if marked:
             self._gallery.present(marked_album(photos.chosen))
         else:
-            self._gallery.present(nearest_album(photo) if photo else "")
+            self._gallery.present(similar_album(photo.nearest) if photo else "")
 
     def on_row_list_moved(self) -> None:
         self.redraw()
@@ -162,6 +166,12 @@ class Labeller(Horizontal):
         self.photos.gather_marked()
         self.set_class(bool(self.photos.marked) and self.screen.has_class("-narrow"), "-comparing")
         self.redraw()
+
+    def action_explain(self) -> None:
+        if self.photos.current:
+            files = [photo.path for photo in self.photos.rows]
+            screen = ExplanationScreen(self.photos.review.run, files, self.photos.cursor)
+            self.app.push_screen(screen)
 
     def action_compare(self) -> None:
         self.toggle_class("-comparing")

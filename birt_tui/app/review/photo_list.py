@@ -76,9 +76,16 @@ class PhotoList(RowList[SortedPhoto], inherit_bindings=False):
         name_width = width // 3
         name = left(text(ending(os.path.basename(row.path), name_width), MUTED), name_width + 1)
         name = name if width >= _ROOM_FOR_NAMES else text(" ")
-        note = text(f"group {row.group}" if row.group else f"{row.probability:.0%}", MUTED)
+        note = text(self._note(row), MUTED)
         room = width - name.cell_length - note.cell_length - 2
         return line(mark, name, left(self._verdict(row), room), right(note, note.cell_length + 1))
+
+    def _note(self, photo: SortedPhoto) -> str:
+        """The probability of the class that the row shows, if that is among the likeliest."""
+        if answer := self.review.answers.get(photo.pixels):
+            probability = photo.likeliest.get(answer.class_name or "")
+            return "" if probability is None else f"{probability:.0%}"
+        return f"group {photo.group}" if photo.group else f"{photo.probability:.0%}"
 
     def _verdict(self, photo: SortedPhoto) -> Content:
         if answer := self.review.answers.get(photo.pixels):
@@ -86,4 +93,4 @@ class PhotoList(RowList[SortedPhoto], inherit_bindings=False):
             return text("skipped", MUTED) if is_skipped else text(f"✓ {answer.class_name}", _GIVEN)
         if photo.label is not None:
             return line(photo.label, text(" → ", MUTED), photo.class_name)
-        return line(text("? " * bool(photo.unknown), WARNING), photo.class_name)
+        return line(text("? " if photo.unknown else "", WARNING), photo.class_name)

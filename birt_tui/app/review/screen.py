@@ -15,10 +15,9 @@ from birt_engine import InputError
 from birt_engine.data import some
 from birt_engine.models import Review
 from birt_engine.runs import Run
-from birt_tui.app.review.class_prompt import ClassPrompt
-from birt_tui.app.review.jobs import Listing, rank_photos
+from birt_tui.app.models.jobs import Listing, rank_photos
+from birt_tui.app.review.choices import ClassPrompt
 from birt_tui.app.review.labeller import Labeller
-from birt_tui.app.studies.training_queue import Job
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import joined, plural, spread, text
 from birt_tui.app.widgets.dialogs import Question
@@ -46,7 +45,7 @@ class ReviewScreen(WorkingScreen):
         self._folder, self._asks = folder, asks and folder is None
         self._labeller, self._status = Labeller(Review(model)), Sheet(classes="line")
         self._photos = self._labeller.photos
-        self._lesson: Job | None = None
+        self._lesson: Run | None = None
 
     @property
     def review(self) -> Review:
@@ -136,8 +135,8 @@ class ReviewScreen(WorkingScreen):
 
     def action_teach(self) -> None:
         def queue(run: Run) -> None:
-            self._lesson = Job(run)
-            self.app.submit_all([self._lesson])  # unlike `submit`, it stays on this screen
+            self._lesson = run
+            self.app.submit(run, show=False)
             self._status.redraw()
 
         if self._lesson or self.is_working:
@@ -152,21 +151,20 @@ class ReviewScreen(WorkingScreen):
             )
 
     def poll_changes(self) -> None:
-        if self.is_working or (self._lesson and self.app.queue.job_of(self._lesson.run)):
+        if self.is_working or not self._lesson or self.app.queue.holds(self._lesson):
             return
         lesson, self._lesson, self._labeller.being_taught = self._lesson, None, ()
-        if lesson and lesson.summary and lesson.summary.in_use:
-            try:
+        try:
+            summary = Run(lesson.path).summary()  # opened again, since it now has its number
+            if summary.in_use:
                 self._photos.follow(self.review.after_lesson())
-            except InputError as error:
-                self.refused(error)
-            else:
                 self._rank()
-        elif lesson and lesson.summary and lesson.summary.status == "finished":
-            message = "It is clearly worse than the one in use. Your answers are kept: check them."
-            self.app.tell(message, "The new version is not in use", "error")
-        if lesson:
-            self._status.redraw()
+            elif summary.status == "finished":
+                message = "It may be worse than the one in use. Your answers are kept: check them."
+                self.app.tell(message, "The new version is not in use", "error")
+        except InputError as error:
+            self.refused(error)
+        self._status.redraw()
 
     def action_back(self) -> None:
         if self._photos.marked:

@@ -41,17 +41,33 @@ def test_tritons_client(serve, shop, photos, binary):
         asked = [(shop, "1"), (shop, "2"), ("other", "")]
         assert [client.is_model_ready(*each) for each in asked] == [True, False, False]
         result = client.infer(shop, [images], request_id="7")
-        only = client.infer(shop, [images], "1", [triton.InferRequestedOutput("label")])
+        only = client.infer(shop, [images], "1", [triton.InferRequestedOutput("label", False)])
+        top = triton.InferRequestedOutput("probabilities", class_count=2)
+        classes = client.infer(shop, [images], outputs=[top]).as_numpy("probabilities")
         with pytest.raises(triton.InferenceServerException, match="only version 1 of the model"):
             client.infer(shop, [images], "2")
     expected = birt_engine.predict(shop, photos)
     assert (result.get_response()["id"], result.get_response()["model_version"]) == ("7", "1")
     assert result.as_numpy("unknown").tolist() == [each.unknown for each in expected]
     for row, each in zip(result.as_numpy("probabilities"), expected, strict=True):
-        named = dict(zip(result.as_numpy("class_names"), row, strict=True))
+        named = dict(zip(map(bytes.decode, result.as_numpy("class_names")), row, strict=True))
         assert named == pytest.approx(each.probabilities, abs=1e-5)
     assert only.as_numpy("label").tolist()[:2] == ["bee", "dog"]
     assert only.as_numpy("unknown") is None
+    assert result.as_numpy("doubtful").tolist() == [each.doubtful for each in expected]
+    score, *named = classes[0, 0].decode().split(":")
+    assert (classes.shape, named) == ((3, 2), ["1", "bee"])
+    assert float(score) == pytest.approx(expected[0].probability, abs=1e-5)
+
+
+def test_data_uris_and_nested_data_are_answered(serve, shop, photos):
+    uris = [f"data:image/png;base64,{base64.b64encode(p.read_bytes()).decode()}" for p in photos]
+    address = serve(shop)
+    for body in (uris[0], json.dumps({"inputs": uris[0]})):
+        assert ask(address, body)[1][0]["label"] == "bee"
+    nested = {"name": "images", "datatype": "BYTES", "shape": [2, 1], "data": [uris[:1], uris[1:2]]}
+    body = json.dumps({"inputs": [nested], "outputs": [{"name": "label"}]})
+    assert ask(address, body, "/v2/models/shop/infer")[1]["outputs"][0]["data"] == ["bee", "dog"]
 
 
 def test_a_run_that_belongs_to_no_model_is_served(serve, finished_photo_run, photos):

@@ -42,7 +42,7 @@ class ClassScore(NamedTuple):
     def taken_for(self) -> str:
         named = [f"{name} ({count})" for name, count in self.mistakes[:_NAMED_MISTAKES]]
         others = sum(count for _, count in self.mistakes[_NAMED_MISTAKES:])
-        return ", ".join(named) + f" and others ({others})" * bool(others)
+        return ", ".join(named) + (f" and others ({others})" if others else "")
 
 
 class ScoreList(RowList[ClassScore]):

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from typing import ClassVar
 
 from textual import work
@@ -13,6 +14,7 @@ from textual.content import Content
 from birt_engine.runs import Assessment, Confusion
 from birt_tui.app.background import in_background
 from birt_tui.app.models.evaluation.tab import ModelTab
+from birt_tui.app.review.explanation import ExplanationScreen
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import joined, left, line, plural, right, text, widest, wrapped
 from birt_tui.app.widgets.gallery import PAGE_KEYS, Album, Gallery, photo
@@ -41,6 +43,7 @@ class ConfusionList(RowList[Confusion]):
 class ConfusionsTab(ModelTab):
     BINDINGS: ClassVar = [
         Binding("a", "all", "All classes", tooltip="List every mistake"),
+        Binding("e", "explain", "Explain", tooltip="Show where the model sees the wrong class"),
         *PAGE_KEYS,
     ]
     _confusions: tuple[Confusion, ...] = ()
@@ -69,7 +72,9 @@ class ConfusionsTab(ModelTab):
         self._only, rows = truth, [c for c in self._confusions if truth in (None, c.truth)]
         listing = self.query_one(ConfusionList)
         listing.name_width = widest(row.truth for row in rows)
-        listing.border_title = "Images, their class → the answer" + " (one class)" * bool(truth)
+        listing.border_title = "Images, their class → the answer" + (
+            " (one class)" if truth else ""
+        )
         listing.set_rows(rows, next((n for n, r in enumerate(rows) if r.predicted == predicted), 0))
         self.refresh_bindings()
         self.on_row_list_moved()
@@ -86,34 +91,33 @@ class ConfusionsTab(ModelTab):
     def on_row_list_moved(self) -> None:
         self._show_images()
 
+    async def _files(self) -> list[str]:
+        """Of the mistake at the cursor, those that are still there."""
+        confusion = self.query_one(ConfusionList).current
+        named = [v.file for v in confusion.verdicts if v.file] if confusion else []
+        return await in_background(lambda: list(filter(os.path.isfile, named)))
+
     @work(exclusive=True)
     async def _show_images(self) -> None:
         confusion, gallery = self.query_one(ConfusionList).current, self.query_one(Gallery)
-        named = [v.file for v in confusion.verdicts if v.file] if confusion else []
-        files = await in_background(lambda: list(filter(os.path.isfile, named)))
         if confusion is None:
             gallery.present("None.")
-        elif not files:
-            gone = f"Their files have moved or gone, such as {named[0]}." if named else ""
-            gallery.present(gone or "These images have no files of their own.")
-        else:
+        elif files := await self._files():
             captions, data = list(map(os.path.basename, files)), self.run.preset.data
-            title, remark = "Misjudged images", "the surest first"
-            footnote = "enter tries them"
-            gallery.present(
-                Album(
-                    files,
-                    title,
-                    remark,
-                    captions,
-                    lambda n, side: photo(files[n], side, data),
-                    footnote=footnote,
-                )
-            )
+            words = "Misjudged images", "the surest first", captions
+            album = Album(files, *words, lambda n, side: photo(files[n], side, data))
+            gallery.present(replace(album, footnote="enter tries them"))
+        elif file := confusion.verdicts[0].file:
+            gallery.present(f"Their files have moved or gone, such as {file}.")
+        else:
+            gallery.present("These images have no files of their own.")
 
     @work
     async def on_row_list_chosen(self) -> None:
-        confusion = self.query_one(ConfusionList).current
-        named = [v.file for v in confusion.verdicts if v.file] if confusion else []
-        if files := await in_background(lambda: list(filter(os.path.isfile, named))):
+        if files := await self._files():
             self.post_message(self.PredictionRequested(files))
+
+    @work
+    async def action_explain(self) -> None:
+        if files := await self._files():
+            self.app.push_screen(ExplanationScreen(self.run, files))

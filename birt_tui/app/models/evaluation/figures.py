@@ -70,10 +70,15 @@ def _draw(run: Run, assessment: Assessment, size: Size) -> Iterator[Content]:
         yield _gauge(kind, accuracy, "", width)
     if not assessment.corruptions:
         yield text("Press c to measure it under blur, noise, JPEG and lighting.", MUTED)
-    flagged = {"its classes": assessment.flagged(), "other classes": assessment.flagged(False)}
-    if shares := {whose: share for whose, share in flagged.items() if share is not None}:
-        yield from (BLANK, text("Called unknown", HEADING))
-        yield from (_gauge(f"of {whose}", share, "", width) for whose, share in shares.items())
+    yield from (BLANK, text("Answers that are marked", HEADING))
+    wrong = assessment.answered_error
+    remark = "" if wrong is None else f"{wrong:.1f}% of the others are wrong"
+    yield _gauge("doubtful", assessment.doubtful, remark, width)
+    for of_known, whose in ((True, "of its classes"), (False, "of other classes")):
+        if (share := assessment.flagged(of_known)) is not None:
+            yield _gauge("unknown", share, whose, width)
+    if assessment.promise:
+        yield from paragraphs(assessment.promise.describe(), width, MUTED)
     error = text(f"  {assessment.calibration_error:.2f} points apart, on average", MUTED)
     yield from (BLANK, line(text("Accuracy by confidence", HEADING), error))
     for each in reversed(assessment.calibration):

@@ -78,7 +78,7 @@ class Matrix:
         )
         lines = [line(" " * label, *numbers)]
         for r in self._rows:
-            name = text(labels[r], HEADING * (r == row))
+            name = text(labels[r], HEADING if r == row else "")
             lines.append(
                 line(left(name, label - 1), " ", *(self._cell(r, c, cell) for c in self._columns))
             )
@@ -118,9 +118,8 @@ class Matrix:
         count = text(f"{self.counts.get(self.cursor, 0):,} of {self.totals[row]:,}", "bold")
         count = line(count, text(" images of ", MUTED))
         answer = " were right" if row == column else " were taken for "
-        words = line(
-            count, self.names[row], text(answer, MUTED), self.names[column] * (row != column)
-        )
+        other = "" if row == column else self.names[column]
+        words = line(count, self.names[row], text(answer, MUTED), other)
         lines = wrapped(words, size.width)
         return lines if len(lines) > 1 else [*lines, text(_LEGEND, MUTED)]
 

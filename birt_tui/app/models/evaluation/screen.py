@@ -31,7 +31,7 @@ from birt_tui.app.widgets.working import WorkingScreen
 _TABS = ["classes", "confusions", "matrix", "figures", "try"]
 _EXPORTS = {
     "m": ("Model", "ONNX, with normalisation and class names."),
-    "e": ("Evaluation", "figures, each image's answer, and plots."),
+    "e": ("Evaluation", "a report, each image's answer, and plots."),
     "h": ("History", "losses and metrics: CSV, JSON, TensorBoard."),
 }
 
@@ -48,7 +48,9 @@ class ModelScreen(WorkingScreen):
         Binding("c", "corrupt", "Corruptions", show=False, tooltip="Evaluate under blur and noise"),
         Binding("V", "own", "Held-out images", show=False, tooltip="Show the run's own evaluation"),
         *(
-            Binding(str(n), f"tab('{name}')", name.capitalize(), show=False, tooltip="Show it")
+            Binding(
+                str(n), f"tab('{name}')", name.capitalize(), show=False, tooltip="Show that tab"
+            )
             for n, name in enumerate(_TABS, 1)
         ),
     ]
@@ -78,7 +80,7 @@ class ModelScreen(WorkingScreen):
             if stored is None and self.run.record.model:  # it could not be scored
                 self._images = None, {}
                 self._present(None)
-            elif stored is None:  # format 1 kept none
+            elif stored is None:  # the run stored none
                 self._evaluate(None, {})
             else:
                 self._images = None, {}
@@ -108,7 +110,7 @@ class ModelScreen(WorkingScreen):
         for tab in self.query(ModelTab):
             tab.display = tab is self._tab
         warnings = len(self.assessment.warnings) if self.assessment else 0
-        self.query_one(TabBar).set(name, {"figures": f" !{warnings}" * bool(warnings)})
+        self.query_one(TabBar).set(name, {"figures": f" !{warnings}" if warnings else ""})
         self._tab.show(self.assessment)
         self._tab.take_focus()
 
@@ -162,7 +164,7 @@ class ModelScreen(WorkingScreen):
     async def action_export(self) -> None:
         exports = {"m": partial(model_jobs.export_model, self.run.path)}
         if self.assessment:
-            exports |= {"e": partial(model_jobs.export_evaluation, self.assessment)}
+            exports |= {"e": partial(model_jobs.export_evaluation, self.run.path, self.assessment)}
         exports |= {"h": partial(model_jobs.export_history, self.run.path)}
         facts = ["{:<12}{}".format(*_EXPORTS[key]) for key in exports]
         question = Question("Export what?", facts, {key: _EXPORTS[key][0] for key in exports})

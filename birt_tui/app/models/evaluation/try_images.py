@@ -1,11 +1,15 @@
-"""The Try tab: the model's predictions for chosen images, with its attention maps."""
+"""The Try tab: the model's predictions for chosen images, beside a map of the one at the cursor.
+
+A model's map is its explanation. A plain run shows the attention of each of its networks.
+"""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar, cast
+from typing import ClassVar
 
-from PIL import Image, ImageOps
+from PIL import Image
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -16,12 +20,14 @@ from textual.geometry import Size
 from birt_engine import InputError
 from birt_engine.common import no_progress
 from birt_engine.config import Data
+from birt_engine.inference import Prediction, heat_over
 from birt_engine.runs import Run
 from birt_engine.studies import reports
 from birt_tui.app.job_process import JobProcess
 from birt_tui.app.models import jobs as model_jobs
 from birt_tui.app.models.evaluation.tab import ModelTab
 from birt_tui.app.models.jobs import Answer, Maps
+from birt_tui.app.review.explanation import MAP_TITLE, ExplanationScreen, map_album
 from birt_tui.app.themes import ERROR, MUTED, WARNING
 from birt_tui.app.widgets.cells import (
     ending,
@@ -39,33 +45,26 @@ from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
 from birt_tui.app.widgets.viewer import open_in_viewer
 
-_HEAT = 0.7  # its share of an overlay, against the image's
+_ATTENTION_TITLE = "The class token's attention"
+_CSV_COLUMNS = ("path", "class", "probability", "unknown", "doubtful")
 
 
-def heat_over(image: Image.Image, grid: list[list[float]]) -> Image.Image:
-    """From no attention, which is dark, to the most that any pixel has."""
-    heat = Image.new("F", (len(grid[0]), len(grid)))
-    heat.putdata([weight for row in grid for weight in row])
-    heat = heat.resize(image.size, Image.Resampling.BOX)
-    peak = cast(float, heat.getextrema()[1]) or 1
-    shades = heat.point(lambda weight: weight * 255 / peak).convert("L")
-    coloured = ImageOps.colorize(shades, "#000018", "#fff6a0", "#e0402a", midpoint=100)
-    return Image.blend(image.convert("L").convert("RGB"), coloured, _HEAT)
-
-
-def _album(file: str, maps: Maps, data: Data, footnote: str) -> Album:
+def _attention_album(file: str, maps: Maps, data: Data) -> Album:
     def picture(place: int, side: int) -> Image.Image:
         image = photo(file, side, data)
         return heat_over(image, list(maps.values())[place - 1]) if place else image
 
-    title, captions = "The class token's attention", ["as it is seen", *maps]
-    return Album(file, title, "", captions, picture, legible_side=8, footnote=footnote)
+    captions, footnote = ["as it is seen", *maps], "yellow is most, in the last block"
+    return Album(file, _ATTENTION_TITLE, "", captions, picture, legible_side=8, footnote=footnote)
 
 
-def _verdict(answer: Answer) -> Content:
-    if not answer.likeliest:
+def _verdict(prediction: Prediction | None) -> Content:
+    if prediction is None:
         return text("unreadable", ERROR)
-    return text("unknown", WARNING) if answer.unknown else text(answer.likeliest[0][0], "bold")
+    if prediction.unknown:
+        return text("unknown", WARNING)
+    doubt = text(" doubtful" if prediction.doubtful else "", WARNING)
+    return line(text(prediction.class_name, "bold"), doubt)
 
 
 class AnswerList(RowList[Answer]):
@@ -73,21 +72,23 @@ class AnswerList(RowList[Answer]):
     name_width = 0
 
     def draw_row(self, row: Answer, width: int) -> Content:
-        name_width = min(self.name_width, width * 2 // 5)
-        chance = f"{row.likeliest[0][1]:.0%} " if row.likeliest and not row.unknown else ""
+        name_width, answer = min(self.name_width, width * 2 // 5), row.prediction
+        chance = f"{answer.probability:.0%} " if answer and not answer.unknown else ""
         name = left(ending(os.path.basename(row.file), name_width), name_width)
-        return left(line(name, right(text(chance, MUTED), 6), _verdict(row)), width)
+        return left(line(name, right(text(chance, MUTED), 6), _verdict(answer)), width)
 
 
 def answers_csv(answers: Sequence[Answer]) -> str:
     """With the columns of `predict --csv`. An unreadable file has only its path."""
-    columns = ("path", "class", "probability", "unknown")
-    rows = ((a.file, *next(iter(a.likeliest), (None, None)), a.unknown) for a in answers)
-    return reports.csv_text([dict(zip(columns, row, strict=True)) for row in rows])
+    empty = dict.fromkeys(_CSV_COLUMNS)
+    return reports.csv_text(
+        [a.prediction.as_json() if a.prediction else empty | {"path": a.file} for a in answers]
+    )
 
 
 class TryTab(ModelTab):
     BINDINGS: ClassVar = [
+        Binding("e", "explain", "Explain", tooltip="Show where the model sees its class"),
         Binding("s", "screen.save_answers", "Save", tooltip="Save the answers as CSV"),
         Binding("o", "view", "Open", tooltip="Open the image in the system's viewer"),
     ]
@@ -95,12 +96,12 @@ class TryTab(ModelTab):
     def __init__(self, run: Run, id: str, process: JobProcess) -> None:
         super().__init__(run, id)
         self._process, self._is_looking = process, False
-        self._maps: dict[str, Maps | InputError] = {}
+        self._albums: dict[str, Album | str] = {}  # by file; a text says why there is none
 
     def compose(self) -> ComposeResult:
         with Container(classes="list-and-pictures"):
             yield AnswerList(classes="pane")
-            yield Gallery("The class token's attention")
+            yield Gallery(MAP_TITLE if self.run.record.model else _ATTENTION_TITLE)
         yield Sheet(classes="detail")
 
     def on_mount(self) -> None:
@@ -114,12 +115,17 @@ class TryTab(ModelTab):
         if answer := self.query_one(AnswerList).current:
             open_in_viewer(self.app, answer.file)
 
+    def action_explain(self) -> None:
+        if files := [answer.file for answer in self.answers]:
+            cursor = self.query_one(AnswerList).cursor
+            self.app.push_screen(ExplanationScreen(self.run, files, cursor))
+
     def list_answers(self, answers: list[Answer]) -> None:
-        self._maps = {}  # a file may have changed
+        self._albums = {a.file: f"Cannot read it: {a.fault}." for a in answers if a.fault}
         listing = self.query_one(AnswerList)
         listing.name_width = widest(os.path.basename(answer.file) for answer in answers)
-        unknown = sum(bool(answer.unknown) for answer in answers)
-        counts = [plural(len(answers), "image"), f"{unknown:,} unknown" * bool(unknown)]
+        unknown = sum(bool(answer.prediction and answer.prediction.unknown) for answer in answers)
+        counts = [plural(len(answers), "image"), f"{unknown:,} unknown" if unknown else ""]
         listing.border_title = joined(["Answers", *counts])
         listing.set_rows(answers, 0)
         self.on_row_list_moved()
@@ -128,31 +134,34 @@ class TryTab(ModelTab):
         self.query_one(Sheet).show_fitted(self._draw_detail)
         if not (answer := self.query_one(AnswerList).current):
             return
-        gallery, maps = self.query_one(Gallery), self._maps.get(answer.file)
-        if answer.fault or isinstance(maps, InputError):
-            gallery.present(f"Cannot read it: {answer.fault}." if answer.fault else str(maps))
-            return
-        footnote = "brighter is more, in the last block" if maps else "looking…"
-        gallery.present(_album(answer.file, maps or {}, self.run.preset.data, footnote))
-        if maps is None and not self._is_looking:
+        album = self._albums.get(answer.file)
+        alone = _attention_album(answer.file, {}, self.run.preset.data)
+        self.query_one(Gallery).present(album or replace(alone, title="", footnote="looking…"))
+        if album is None and not self._is_looking:
             self._is_looking = True
             self._look(answer.file)
 
     @work
     async def _look(self, file: str) -> None:
         """One at a time, as cancelling would end the process."""
+        run, ask = self.run, self._process.run
         try:
-            look = partial(model_jobs.attention, self.run.path, file)
-            self._maps[file] = await self._process.run(look, no_progress)
+            if run.record.model:
+                explanation = await ask(partial(model_jobs.explain, run.path, file), no_progress)
+                self._albums[file] = map_album(explanation)
+            else:
+                maps = await ask(partial(model_jobs.attention, run.path, file), no_progress)
+                self._albums[file] = _attention_album(file, maps, run.preset.data)
         except InputError as error:
-            self._maps[file] = error
+            self._albums[file] = str(error)
         self._is_looking = False
         self.on_row_list_moved()
 
     def _draw_detail(self, size: Size) -> list[Content]:
-        if not (answer := self.query_one(AnswerList).current):
+        answer = self.query_one(AnswerList).current
+        if not answer or not (prediction := answer.prediction):
             return []
-        chances = (line(name, text(f" {chance:.1%}", MUTED)) for name, chance in answer.likeliest)
-        doubt = text("Like no class it knows. Nearest: " * bool(answer.unknown), WARNING)
+        chances = (line(n, text(f" {p:.1%}", MUTED)) for n, p in prediction.probabilities.items())
+        doubt = text("Like no class it knows. Nearest: " if prediction.unknown else "", WARNING)
         name = text(os.path.basename(answer.file), "bold")
         return wrapped(joined([name, line(doubt, joined(chances, ", "))]), size.width)
