@@ -15,8 +15,7 @@ from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
 ABANDONED_SECONDS = 3600.0  # without a change, where the writer cannot be asked
-# Version 0.1.0 did not name the writer.
-_PARTIAL = re.compile(rf"\.(?:([0-9a-f]{{8}})-(\d{{1,9}})-)?[0-9a-f]{{8}}\{PARTIAL_SUFFIX}")
+_PARTIAL = re.compile(rf"\.([0-9a-f]{{8}})-(\d{{1,9}})-[0-9a-f]{{8}}\{PARTIAL_SUFFIX}")
 
 
 def partial_beside(path: Path) -> Path:
@@ -25,38 +24,27 @@ def partial_beside(path: Path) -> Path:
     return path.with_name(f".{_host()}-{os.getpid()}-{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
 
 
-def remove_leftovers(folder: Path, other_names: str | None = None) -> None:
-    """`other_names` is a regular expression for more of birt-tui's unfinished names there."""
-    try:
-        hidden = [name for name in os.listdir(folder) if name.startswith(".")]
-    except OSError:
-        return
-    for name in hidden:
-        match, path = _PARTIAL.fullmatch(name), folder / name
-        if match or (other_names and re.fullmatch(other_names, name)):
-            with suppress(OSError):  # it was finished meanwhile, or is not ours to remove
-                if (
-                    _is_running(int(match[2]))
-                    if match and match[1] == _host()
-                    else _is_recent(path)
-                ):
-                    continue
-                if path.is_dir():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+def remove_leftovers(folder: Path) -> None:
+    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        with suppress(OSError):  # it was finished meanwhile, or is not ours to remove
+            if not _is_abandoned(path):
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def _is_abandoned(path: Path) -> bool:
+    import psutil  # slow to import, and only a leftover needs it
+
+    if not (match := _PARTIAL.fullmatch(path.name)):
+        return False
+    if match[1] == _host():
+        return not psutil.pid_exists(int(match[2]))
+    changed = max(each.lstat().st_mtime for each in (path, *path.rglob("*")))
+    return time.time() - changed >= ABANDONED_SECONDS
 
 
 def _host() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
-
-
-def _is_running(pid: int) -> bool:
-    import psutil  # slow to import, and only a leftover needs it
-
-    return psutil.pid_exists(pid)
-
-
-def _is_recent(path: Path) -> bool:
-    changed = max(each.lstat().st_mtime for each in (path, *path.rglob("*")))
-    return time.time() - changed < ABANDONED_SECONDS

@@ -27,10 +27,13 @@ class EncodingCost(NamedTuple):
     is_of_this_model: bool  # or of a small stand-in, until the model has been downloaded
 
     def __str__(self) -> str:
-        return (
+        cost = (
             f"{self.images:,} images once, in roughly {format_duration(self.cpu_seconds)} on this "
             f"CPU, into {format_bytes(self.disk_bytes)} of cache; less where they are cached"
-        ) + "; more if the model turns out larger than a ViT-S" * (not self.is_of_this_model)
+        )
+        return (
+            cost if self.is_of_this_model else f"{cost}; more if the model is larger than a ViT-S"
+        )
 
 
 def encoding_cost(plan: Plan) -> EncodingCost | None:

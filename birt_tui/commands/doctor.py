@@ -40,13 +40,13 @@ def _findings(report: "checks.MachineReport") -> Iterator[tuple[str, str]]:
     yield "Versions", ", ".join(f"{name} {version}" for name, version in machine.versions.items())
     yield "System", machine.platform
     yield "Device", f"{machine.device}: {machine.hardware}, {memory}"
-    yield "Precision", machine.precision + ", with TF32" * bool(machine.tf32)
+    yield "Precision", f"{machine.precision}, with TF32" if machine.tf32 else machine.precision
     yield "Threads", f"{machine.threads} (CPUs: {limits})"
     for name, folder in report.folders.items():
         room = (
             "unusable" if folder.free_bytes is None else f"{format_bytes(folder.free_bytes)} free"
         )
-        locking = ", locked by leases" * (folder.lock == "lease")
+        locking = ", locked by leases" if folder.lock == "lease" else ""
         yield name.capitalize(), f"{folder.path} ({room}{locking})"
     for index, (recipe, tried) in enumerate(report.steps.items()):
         outcome = "FAILED"

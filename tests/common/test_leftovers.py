@@ -31,18 +31,14 @@ def test_a_new_run_removes_the_hidden_folders_of_killed_writers(home):
     killed = "import os, sys, pathlib, birt_engine.common.leftovers as l; "
     killed += "(l.partial_beside(pathlib.Path(sys.argv[1])) / 'inherited').mkdir(parents=True)"
     subprocess.run([sys.executable, "-c", killed, home / "runs" / "bcdfghjk"], check=True)
-    for name in (".bcdfghjk", ".mnpqrstv", ".stfolder"):
-        (home / "runs" / name).mkdir()
-        os.utime(home / "runs" / name, None if name == ".mnpqrstv" else (0, 0))
+    (home / "runs" / ".stfolder").mkdir()
+    os.utime(home / "runs" / ".stfolder", (0, 0))
     run = Run.create(tiny_preset())
-    assert names_in(home / "runs") == {run.id, ".mnpqrstv", ".stfolder"}
+    assert names_in(home / "runs") == {run.id, ".stfolder"}
 
 
 def test_another_hosts_file_goes_once_it_is_old_and_another_programs_never(tmp_path):
-    old, recent = (
-        {".00000000-1-0123abcd.partial", ".0123abcd.partial"},
-        ".00000000-1-4567abcd.partial",
-    )
+    old, recent = ({".00000000-1-0123abcd.partial"}, ".00000000-1-4567abcd.partial")
     others = {".film.partial", "0123abcd.partial"}
     for name in old | others:
         (tmp_path / name).touch()

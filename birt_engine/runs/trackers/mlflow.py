@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from birt_engine.common.errors import InputError
 from birt_engine.config.presets.fields import settings_of
 from birt_engine.config.presets.toml_text import format_value
 from birt_engine.runs.summary import RunRecord, RunSummary
@@ -16,7 +17,7 @@ _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
 
 
 class MlflowTracker(Tracker):
-    destination = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
+    destination = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID")
 
     def __init__(self, run: RunRecord, folder: Path, id: str | None) -> None:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # read when mlflow is imported
@@ -32,15 +33,28 @@ class MlflowTracker(Tracker):
     def _create(self, run: RunRecord) -> str:
         from mlflow.entities import Param
 
-        client, name = self._client, os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_PROJECT
-        found = client.get_experiment_by_name(name)
-        experiment = found.experiment_id if found else client.create_experiment(name)
+        client, experiment = self._client, self._experiment_id()
         tags = {"run": run.id, "sweep": run.sweep, "sweep_variant": run.sweep_variant}
         tags = {f"birt.{key}": value for key, value in tags.items() if value}
         id: str = client.create_run(experiment, tags=tags, run_name=run.name).info.run_id
         settings = settings_of(run.preset).items()
         client.log_batch(id, params=[Param(key, format_value(value)) for key, value in settings])
         return id
+
+    def _experiment_id(self) -> str:
+        name, id = os.environ.get("MLFLOW_EXPERIMENT_NAME"), os.environ.get("MLFLOW_EXPERIMENT_ID")
+        if id:
+            found = self._client.get_experiment(id)
+        elif not (found := self._client.get_experiment_by_name(name or DEFAULT_PROJECT)):
+            return str(self._client.create_experiment(name or DEFAULT_PROJECT))
+        if name and name != found.name:
+            message = f"MLFLOW_EXPERIMENT_ID is that of {found.name}. Unset one of the two."
+            raise InputError(f"MLFLOW_EXPERIMENT_NAME is {name}", message)
+        if found.lifecycle_stage == "deleted":
+            restore = f"mlflow experiments restore --experiment-id {found.experiment_id}"
+            message = f"Restore it with `{restore}`, or name another in MLFLOW_EXPERIMENT_NAME."
+            raise InputError(f"The experiment {found.name} was deleted", message)
+        return str(found.experiment_id)
 
     def log(self, points: Sequence[Point], sent: int) -> None:
         from mlflow.entities import Metric

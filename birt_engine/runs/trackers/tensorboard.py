@@ -1,19 +1,14 @@
 """TensorBoard: event files, for a run that trains and for an exported one."""
 
+import io
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from birt_engine.common.text import slug
 from birt_engine.runs.summary import RunRecord, RunSummary
 from birt_engine.runs.trackers.base import Tracker
 from birt_engine.runs.trackers.points import Point
-
-_WORTH_COLUMNS = 20  # rows
 
 
 class TensorboardTracker(Tracker):
@@ -26,7 +21,7 @@ class TensorboardTracker(Tracker):
 
     def log(self, points: Sequence[Point], sent: int) -> None:
         with self._path.open("ab") as file:
-            file.write(_framed(list(_events(points))))
+            file.write(_framed(_events(points)))
 
     def close(self, summary: RunSummary) -> None:
         """The file is complete after every `log`."""
@@ -54,33 +49,10 @@ def _events(points: Iterable[Point]) -> Iterator[bytes]:
         yield event.SerializeToString()
 
 
-def _framed(events: Sequence[bytes]) -> bytes:
-    """Each event's length and contents, both followed by a checksum.
+def _framed(events: Iterable[bytes]) -> bytes:
+    from tensorboard.summary.writer.record_writer import RecordWriter
 
-    TensorBoard's own writer sums byte by byte in Python. Here all events of a length go together.
-    """
-    by_length = defaultdict(list)
+    writer = RecordWriter(records := io.BytesIO())
     for event in events:
-        by_length[len(event)].append(event)
-    records = {}
-    for length, alike in by_length.items():
-        contents = np.frombuffer(b"".join(alike), np.uint8).reshape(-1, length)
-        heading = _with_checksums(np.array([[length]], "<u8").view(np.uint8))
-        records[length] = iter(
-            np.hstack([heading.repeat(len(alike), 0), _with_checksums(contents)])
-        )
-    return b"".join([next(records[len(event)]).tobytes() for event in events])
-
-
-def _with_checksums(rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Each row, and then its CRC-32C, masked as the TFRecord format asks."""
-    from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import CRC_TABLE, masked_crc32c
-
-    if len(rows) < _WORTH_COLUMNS:
-        masked = np.array([masked_crc32c(row.tobytes()) for row in rows])
-    else:
-        table, crc = np.array(CRC_TABLE, np.uint32), np.full(len(rows), 0xFFFFFFFF, np.uint32)
-        for column in rows.T.copy():
-            crc = table.take(crc.astype(np.uint8) ^ column) ^ (crc >> 8)
-        masked = (~crc >> 15 | ~crc << 17) + 0xA282EAD8
-    return np.hstack([rows, masked.astype("<u4")[:, None].view(np.uint8)])
+        writer.write(event)
+    return records.getvalue()
