@@ -15,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import birt_engine
-from birt_tui.signals import STOP_SIGNALS
+from birt_engine.common.control import STOP_SIGNALS
 from tests.forking import ForkingPopen, fork
 from tests.support import Outcome
 

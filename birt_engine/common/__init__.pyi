@@ -1,3 +1,7 @@
+from .control import HAND_OVER as HAND_OVER
+from .control import Request as Request
+from .control import is_hang_up as is_hang_up
+from .control import stopping_on_signals as stopping_on_signals
 from .errors import PresetError as PresetError
 from .files import replace_text as replace_text
 from .nvidia import list_gpus as list_gpus
@@ -5,6 +9,7 @@ from .outputs import refuse_overwriting as refuse_overwriting
 from .outputs import write_files as write_files
 from .paths import presets_folder as presets_folder
 from .paths import runs_folder as runs_folder
+from .processes import Worker as Worker
 from .progress import Progress as Progress
 from .progress import no_progress as no_progress
 from .spinning import limit_spinning as limit_spinning

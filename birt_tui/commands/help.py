@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 GROUPS = {
     "Keep a model of your photos": ["learn", "teach", "edit", "images", "sort", "review", "models"],
-    "Use a model or a finished run": ["predict", "evaluate", "serve"],
+    "Use a model or a finished run": ["predict", "explain", "evaluate", "serve"],
     "Study continual learning": ["run", "resume", "sweep", "report", "presets", "methods", "runs"],
     "Your data and your machine": ["sample", "data", "cache", "doctor"],
 }
