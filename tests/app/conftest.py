@@ -1,1 +1,0 @@
-from tests.models.conftest import shop, shop_root  # noqa: F401
