@@ -45,16 +45,16 @@ class FoldFitter:
         for done, fold in enumerate(numbers):
             rows.append((folds == fold).nonzero().flatten())
             trained = (folds != fold).nonzero().flatten()
-            backbone = self._fitted(images, trained, classes, done, len(numbers))
-            logits.append(
-                answer(
-                    backbone.classifier, encoded(backbone, images, rows[-1], lambda: None)
-                ).logits
-            )
+            backbone = self.fitted(images, trained, classes, done, len(numbers))
+            chunks = encoded(backbone, images, rows[-1], lambda: None)
+            logits.append(answer(backbone.classifier, chunks).logits)
         order = torch.cat(rows).argsort()
         return OutOfFold(torch.cat(rows)[order], torch.cat(logits)[order])
 
-    def _fitted(self, images: Images, rows: Tensor, classes: int, done: int, fits: int) -> Backbone:
+    def fitted(
+        self, images: Images, rows: Tensor, classes: int, done: int = 0, fits: int = 1
+    ) -> Backbone:
+        """`done` of `fits` is only for the progress."""
         backbone = Backbone(self.preset, torch.nn.Identity(), fresh_copy(self.start, classes))
         backbone.freeze_encoder()
         learner = Learner(self.preset, backbone)

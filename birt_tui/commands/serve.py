@@ -11,9 +11,9 @@ import typer
 
 import birt_engine
 from birt_engine import InputError, inference
+from birt_engine.common import stopping_on_signals
 from birt_tui.commands.options import DeviceOption, ModelArgument, finished_run
 from birt_tui.console.output import tell
-from birt_tui.signals import stopping_on_signals
 
 TOKEN_VARIABLE = "BIRT_TUI_TOKEN"
 _PACKAGES = ("starlette", "uvicorn", "prometheus_client")

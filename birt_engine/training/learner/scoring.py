@@ -15,6 +15,7 @@ from torch import Tensor
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.assessment import Verdict
+from birt_engine.runs.promise import Outcome, Promise, certify
 from birt_engine.training.learner.novelty import NearestRow, unit_features
 
 _FEWEST_FOR_A_THRESHOLD = 4
@@ -26,6 +27,9 @@ class Answers(NamedTuple):
     logits: Tensor
     familiarity: Tensor
     features: Tensor = torch.empty(0)  # of unit length, by which images are compared
+
+    def taking(self, rows: Tensor) -> "Answers":
+        return Answers(self.logits[rows], self.familiarity[rows])
 
     def unknown(self, threshold: float | None) -> list[bool | None]:
         flags = self.familiarity.tolist()
@@ -84,6 +88,46 @@ def threshold_for(familiarity: Tensor, share: float) -> float | None:
         return float(familiarity.kthvalue(rank).values)
     # Too few to have that quantile, so keep well below them.
     return float(min(familiarity.min(), familiarity.mean() - _DEVIATIONS * familiarity.std()))
+
+
+def unknown_across_folds(familiarity: Tensor, folds: Tensor, share: float) -> list[bool | None]:
+    """For the images that set a threshold, each is judged by that of the other folds.
+
+    By their own threshold, the share that is unknown would be `share` whatever they look like.
+    """
+    thresholds = {n: threshold_for(familiarity[folds != n], share) for n in folds.unique().tolist()}
+    return [
+        None if (threshold := thresholds[fold]) is None else value < threshold
+        for value, fold in zip(familiarity.tolist(), folds.tolist(), strict=True)
+    ]
+
+
+def promise_for(
+    answers: Answers,
+    labels: Tensor,
+    groups: Sequence[object],
+    class_names: Sequence[str],
+    unknown_below: float | None,
+    max_error: float | None,
+) -> Promise | None:
+    """From the answers for images that the fit did not see. A group of None is an image alone."""
+    if max_error is None:
+        return None
+    confidences, predicted = answers.logits.softmax(dim=1).max(dim=1)
+    # The binomial bound needs independent images, so one stands for its whole group.
+    chosen = {(row,) if group is None else group: row for row, group in enumerate(groups)}
+    unknown, is_right = answers.unknown(unknown_below), predicted == labels
+    rows = [row for row in chosen.values() if not unknown[row]]
+    outcomes = map(Outcome, confidences[rows].tolist(), is_right[rows].tolist()) if rows else []
+    promise = certify(list(outcomes), max_error)
+    if promise.doubtful_below is not None:
+        answered = 100 * (~answers.doubtful(unknown_below, promise.doubtful_below)).double()
+        promise.answered = float(answered.mean())
+        promise.answered_by_class = {
+            class_names[label]: float(answered[labels == label].mean())
+            for label in labels.unique().tolist()
+        }
+    return promise
 
 
 def verdicts_on(

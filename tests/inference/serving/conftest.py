@@ -7,7 +7,6 @@ import uvicorn
 
 import birt_engine
 from birt_engine.inference.serving import live_model
-from tests.models.conftest import shop, shop_root  # noqa: F401
 
 
 @pytest.fixture
