@@ -53,7 +53,7 @@ RUN_COLUMNS = {
     ),
     "Last": RunColumn(lambda s: s.last_accuracy, _last_accuracy, is_number=True),
     "Balanced": _percent(lambda s: s.balanced_accuracy),
-    "State": RunColumn(lambda s: s.state_bytes, lambda s: format_bytes(s.state_bytes), True),
+    "Memory": RunColumn(lambda s: s.state_bytes, lambda s: format_bytes(s.state_bytes), True),
     "Average": _percent(lambda s: s.average_accuracy),
     "Forgot": _percent(lambda s: s.forgetting),
 }

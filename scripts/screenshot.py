@@ -18,7 +18,6 @@ from birt_engine import load_preset
 from birt_engine.runs.folder import Run
 from birt_tui.app.main import BirtApp
 from birt_tui.app.runs.screen import RunScreen
-from birt_tui.app.studies.training_queue import Job
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "app.png"
 TERMINAL_SIZE = (132, 40)
@@ -46,12 +45,12 @@ def to_png(svg: str, path: Path, zoom: float = 1.0) -> None:
 
 
 async def photograph() -> str:
-    job = Job(Run.create(load_preset("digits")))
-    app = BirtApp(job)
+    run = Run.create(load_preset("digits"))
+    app = BirtApp(run)
     async with app.run_test(size=TERMINAL_SIZE) as pilot:
-        while job.progress < 0.92:
-            if job.failure:
-                raise SystemExit(job.failure)
+        while (summary := run.summary()).progress < 0.9:
+            if summary.cause:
+                raise SystemExit(summary.cause)
             await asyncio.sleep(0.05)
         screen = app.screen
         assert isinstance(screen, RunScreen)

@@ -64,7 +64,8 @@ def picture(
 ) -> Element:
     """`width` is in CSS pixels, for a picture that is drawn finer than the screen."""
     source = f"data:image/{image_format};base64,{base64.b64encode(contents).decode()}"
-    image = element("img", src=source, alt=caption, width=str(width or ""))
+    image = element("img", src=source, width=str(width or ""))
+    image.set("alt", "")  # the caption follows
     return element("figure", image, element("figcaption", caption))
 
 

@@ -1,9 +1,12 @@
 from .presets.editing import Draft as Draft
 from .presets.editing import free_name as free_name
+from .presets.fields import differing_settings as differing_settings
+from .presets.fields import find_fields as find_fields
 from .presets.fields import preset_fields as preset_fields
 from .presets.fields import settings_of as settings_of
 from .presets.library import PresetFile as PresetFile
 from .presets.library import list_presets as list_presets
+from .presets.library import read_header as read_header
 from .presets.loading import anchor_path as anchor_path
 from .presets.loading import load_template as load_template
 from .presets.loading import parse_assignments as parse_assignments

@@ -1,4 +1,4 @@
-"""The user's tags and note on a run. They have a file of their own, and decide nothing."""
+"""The user's tags, note and label on a run. They have a file of their own, and decide nothing."""
 
 import os
 import re
@@ -16,6 +16,7 @@ ANNOTATIONS_FILE = "annotations.json"
 class Annotations(BaseModel):
     tags: list[str] = []
     note: str = ""
+    label: str = ""  # of its row in reports
 
 
 def parse_tags(text: str) -> list[str]:
@@ -33,11 +34,15 @@ def read_annotations(run: Run) -> Annotations:
         raise InputError(f"Cannot read {path}", f"{reason}. Mend or remove it.") from error
 
 
-def annotate(run: Run, tags: list[str] | None = None, note: str | None = None) -> None:
+def annotate(
+    run: Run, tags: list[str] | None = None, note: str | None = None, label: str | None = None
+) -> None:
     """What is not given stays. The run may be training meanwhile."""
     old = read_annotations(Run(run.path))  # a deleted run must not get its folder back
     new = Annotations(
-        tags=old.tags if tags is None else tags, note=old.note if note is None else note.strip()
+        tags=old.tags if tags is None else tags,
+        note=old.note if note is None else note.strip(),
+        label=old.label if label is None else label.strip(),
     )
     if new != old:
         replace_text(run.path / ANNOTATIONS_FILE, new.model_dump_json(indent=2))

@@ -40,6 +40,7 @@ LIGHT = Theme(
 
 # Of middling lightness, so that they read on every theme.
 _SERIES = ("#3f97f0", "#e58329", "#2fab74", "#dd5f9f", "#9a78ec", "#b39b12", "#1fa9ba", "#e55c55")
+COLOURS = len(_SERIES)
 
 
 def series_colour(index: int) -> str:

@@ -30,8 +30,16 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to write. [default: ./ID-export]")
     ] = None,
+    photo_features: Annotated[
+        bool,
+        typer.Option(
+            "--photo-features",
+            help="Let the ONNX file hold a vector for each training photo, so that its `unknown` "
+            "is exactly that of `predict`.",
+        ),
+    ] = False,
 ) -> None:
-    """Write a run's losses, metrics and buffer as CSV, JSON and TensorBoard event files.
+    """Write a run's losses, metrics and memory as CSV, JSON and TensorBoard event files.
 
     With --format onnx, write its model.
     """
@@ -42,10 +50,11 @@ def export(
         tell("For TensorBoard's event files too, run pip install tensorboard.")
     folder = out or Path(f"{common.slug(opened.id)}-export")
     if ExportFormat.ONNX in chosen:
-        show_text(printable(str(birt_engine.export_onnx(opened, folder))) + "\n")
+        written = birt_engine.export_onnx(opened, folder, photo_features=photo_features)
+        show_text(printable(str(written)) + "\n")
     if (status := opened.summary().status) != "finished":
         tell(f"Warning: run {opened.id} is {status}, so the export ends early.")
     files = reports.export_files(opened, chosen)
-    reports.write_files(folder, files)
+    common.write_files(folder, files)
     for name in files:
         show_text(printable(str(folder / name)) + "\n")

@@ -15,28 +15,32 @@ commands = typer.Typer(help="List, print and check presets.", no_args_is_help=Tr
 
 @commands.command("list")
 def list_all() -> None:
-    """List the built-in presets and your own."""
-    from birt_engine.config import list_presets
+    """List the built-in presets, with their measured accuracy and time, and your own."""
+    from birt_engine.config import list_presets, read_header
     from birt_tui.console.tables import table
 
-    rows = [[file.name, file.owner, *_outline(file.path)] for file in list_presets()]
+    files = list_presets()
+    built_in = [[file.name, *read_header(file.path)] for file in files if file.built_in]
+    own = [
+        [file.name, read_header(file.path).description, _outline(file.path)]
+        for file in files
+        if not file.built_in
+    ]
     show(
-        table(["Name", "From", "Method", "Data", "Tasks", "Epochs"], rows, text_columns=4),
-        plain(f"Your own go in {presets_folder()}"),
+        table(["Built-in", "Description", "Measured"], built_in, text_columns=3),
+        *([table(["Yours", "Description", "Trains"], own, text_columns=3)] if own else []),
+        plain(f"Your own presets go in {presets_folder()}"),
     )
 
 
-def _outline(path: Path) -> list[object]:
+def _outline(path: Path) -> str:
     from birt_engine.config import load_template
 
     try:
         preset = load_template(path)
     except InputError:
-        return ["(invalid)"]
-    tasks = preset.data.tasks
-    count: object = len(tasks) if isinstance(tasks, list) else tasks
-    count = "by domain" if preset.data.scenario == "domains" else count
-    return [preset.method, preset.data.dataset, count, preset.training.epochs]
+        return "(invalid)"
+    return f"{preset.method} on {preset.data.dataset}"
 
 
 @commands.command("show")
@@ -74,7 +78,12 @@ def check(preset: PresetArgument, assignments: SetOption = None) -> None:
         ),
     ]
     gates = [
-        [name, f"{g.probability:g}", f"{g.expected:,.1f}", "may never fire" * g.about_never]
+        [
+            name,
+            f"{g.probability:g}",
+            f"{g.expected:,.1f}",
+            "may never fire" if g.about_never else "",
+        ]
         for name, g in plan.gates.items()
         if g.chances
     ]

@@ -14,6 +14,7 @@ from birt_engine.studies import reports
 from birt_tui.commands import completion
 from birt_tui.commands.options import JsonOption
 from birt_tui.console.output import show_text, tell
+from birt_tui.report_request import ReportRequest
 
 
 class TableFormat(StrEnum):
@@ -54,9 +55,20 @@ AgainstOption = Annotated[
         "Give its label, its method or its number.",
     ),
 ]
+LabelOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label",
+        metavar="ROW=TEXT",
+        help='Give a row another label, as in er="Experience replay". May be repeated.',
+    ),
+]
 EachSeedOption = Annotated[bool, typer.Option("--each-seed", help="Add each seed's figures.")]
 OutOption = Annotated[
-    Path | None, typer.Option(metavar="FOLDER", help="Also write every table and figure there.")
+    Path | None,
+    typer.Option(
+        metavar="FOLDER", help="Also write the tables, the figures and report.html there."
+    ),
 ]
 FiguresOption = Annotated[
     list[FigureFormat] | None,
@@ -84,6 +96,7 @@ def _reporting(by_seeds: bool, metavar: str) -> Callable[..., None]:
         table_format: FormatOption = TableFormat.TABLE,
         metrics: MetricsOption = None,
         against: AgainstOption = None,
+        labels: LabelOption = None,
         each_seed: EachSeedOption = False,
         out: OutOption = None,
         figures: FiguresOption = None,
@@ -92,18 +105,17 @@ def _reporting(by_seeds: bool, metavar: str) -> Callable[..., None]:
     ) -> None:
         if figures and not out:
             raise InputError("The figures need a folder", "Add --out FOLDER.")
-        make = reports.report_by_settings if by_seeds else reports.report_by_run
-        made = make(reports.select(references))
-        made.each_seed = each_seed
-        made.reference = None if against is None else reports.find_row(made, against)
-        chosen = [] if metrics is None else reports.parse_measures(metrics, made.summaries)
-        measures = chosen or reports.default_measures(made.summaries)
+        formats = [each.value for each in figures or []]
+        request = ReportRequest(
+            references, by_seeds, metrics, against, labels or [], each_seed, formats
+        )
+        made, measures = request.build()
         if save_best is not None:
-            save_winner(reports.choose_winner(made, *chosen[:1]), reports.winner_path(save_best))
+            winner = reports.choose_winner(made, measures[0] if metrics else "last_accuracy")
+            save_winner(winner, reports.winner_path(save_best))
         if out:
-            formats = [each.value for each in figures or FigureFormat]
-            reports.write_files(out, files := reports.report_files(made, measures, formats))
-            tell(f"Wrote to {out}: {', '.join(files)}")
+            names = request.write(out, made, measures)
+            tell(f"Wrote to {out}: {', '.join(names)}")
         _show(made, TableFormat.JSON if as_json else table_format, measures)
 
     return command
@@ -128,8 +140,6 @@ def _show(made: "reports.Report", table_format: TableFormat, measures: list[str]
 
 
 report = _reporting(by_seeds=True, metavar="(SWEEP | RUN)...")
-report.__doc__ = (
-    "Tabulate and draw runs: a row for each experiment, as mean ± deviation over seeds."
-)
+report.__doc__ = "Make a study's table and figures, with each experiment's mean over its seeds."
 compare = _reporting(by_seeds=False, metavar="RUN...")
-compare.__doc__ = "Tabulate and draw single runs, with the settings in which they differ."
+compare.__doc__ = "Make a table and figures of single runs, with the settings in which they differ."

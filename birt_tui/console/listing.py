@@ -8,7 +8,9 @@ from rich.segment import Segment
 from rich.style import Style
 
 from birt_engine import RunSummary
+from birt_engine.common import printable
 from birt_engine.runs import CAVEATS
+from birt_engine.studies.reports import distinct_names
 from birt_tui.run_columns import RUN_COLUMNS
 
 _HEADINGS = ("Id", "Name", "Method", "Status", "Made", "Time", "Last")
@@ -22,8 +24,10 @@ class RunsListing:
 
     def __init__(self, summaries: Sequence[RunSummary]) -> None:
         self._rows = [[RUN_COLUMNS[title].text(s) for title in _HEADINGS] for s in summaries]
+        names = distinct_names(summaries)
         for row, summary in zip(self._rows, summaries, strict=True):
-            row[_NAME] = f"{summary.taught_from} → " * bool(summary.taught_from) + row[_NAME]
+            parent = f"{summary.taught_from} → " if summary.taught_from else ""
+            row[_NAME] = printable(parent + names.get(summary.id, summary.name))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         widths = [max(map(cell_len, cells)) for cells in zip(_HEADINGS, *self._rows, strict=True)]

@@ -8,7 +8,6 @@ from birt_engine.common.paths import presets_folder
 from birt_engine.config.presets.toml_text import to_toml
 from birt_engine.runs.folder import Run
 from birt_tui.app.main import BirtApp
-from birt_tui.app.studies.training_queue import Job
 from tests.support import tiny_preset
 
 ENDLESS = {"training.epochs": 100_000}
@@ -74,12 +73,12 @@ class User:
         await self.press("escape enter")
 
     async def trained(self):
-        await self.until(lambda: not (self.app.queue.active or self.app.queue.waiting))
+        await self.until(lambda: not self.app.queue.runs)
 
 
 @asynccontextmanager
 async def using(start=None, watch=None, size=(80, 24), keys="f2"):
-    app = BirtApp(Job(Run.create(start)) if start else None, watch)
+    app = BirtApp(Run.create(start) if start else None, watch)
     async with app.run_test(size=size, notifications=True) as pilot:
         user = User(pilot)
         await user.sees("f2 Presets")

@@ -1,9 +1,13 @@
 """The presets screen."""
 
+import pytest
+
 from birt_engine import load_preset
+from birt_engine.config import Draft, find_fields, list_presets, read_header
 from birt_engine.config.presets.fields import preset_fields
 from birt_tui.app.presets.field_row import FieldRow
 from tests.app.driving import save_preset, statuses, using
+from tests.support import call
 
 
 async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
@@ -19,6 +23,32 @@ async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
         assert statuses() == []
         await user.press("backspace . backspace 0 . 0 0 0 1", "● probability", "About never")
         assert not user.app.screen.query_one("#start").disabled
+
+
+@pytest.mark.parametrize(
+    ("words", "key"),
+    [
+        ("buffer", "memory.size"),
+        ("buffer_size", "memory.size"),
+        ("lr", "training.learning_rate"),
+        ("base_lr", "training.learning_rate"),
+        ("hidden_size", "model.width"),
+        ("gamma", "consolidation.decay"),
+    ],
+)
+def test_a_setting_is_found_by_the_words_of_papers_and_panels(words, key):
+    assert find_fields(words)[0] == key
+    assert f"did you mean {key}?" in call("presets", "check", "digits", f"--set={words}=1").stderr
+
+
+def test_the_list_describes_presets_and_a_copy_claims_no_figures():
+    digits = next(file for file in list_presets() if file.name == "digits")
+    description, measured = read_header(digits.path)
+    copy = Draft.open(digits).save_as("mine")
+    assert read_header(copy.path) == (description, "")
+    listing = " ".join(call("presets", "list").stdout.split())
+    assert f"digits {description} {measured}" in listing
+    assert f"mine {description} birt on digits" in listing
 
 
 async def test_a_narrow_plan_keeps_the_gates_names_beside_large_counts():
@@ -85,12 +115,15 @@ async def test_faulty_files_and_folders_are_explained(tmp_path):
 
 async def test_help_the_palette_the_mouse_and_the_remembered_theme():
     async with using() as user:
-        await user.press("f1", "Everywhere")
-        await user.press("escape f3", "No run is open")
+        await user.press("f1", "This screen", "ctrl+g       Start a sweep", "ctrl+z       Undo")
+        await user.press("end", "Fine-tuning, along the top")
+        await user.press("escape f3 f1", "1 to 7       Show the panel")
+        assert "Start a sweep" not in user.screen_text
+        await user.press("escape", "No run is open")
         await user.pilot.click("TopBar", offset=(25, 0))
         await user.sees("No runs yet")
         await user.press("ctrl+p d a r k", "Light or dark")
-        await user.until(lambda: "Filter the runs" not in user.screen_text)
+        await user.until(lambda: "Filter by words" not in user.screen_text)
         await user.press("enter")
         await user.until(lambda: user.app.theme == "birt-light")
     async with using() as user:

@@ -12,7 +12,8 @@ from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import set_status
 from birt_tui.app.widgets.chart import Chart
 from tests.app.driving import ENDLESS, statuses, trained_run, using
-from tests.support import AWKWARD_NAMES, tiny_preset
+from tests.studies.recorded import recorded_run
+from tests.support import AWKWARD_NAMES, call, tiny_preset
 
 
 def listed(user):
@@ -77,17 +78,37 @@ async def test_a_run_that_is_live_elsewhere_is_followed_but_not_touched():
 
 async def test_compare_shows_curves_figures_and_only_what_differs():
     beyond = {"finetune.source": "dataset", "data.validation_share": 0.2}
-    runs = [trained_run(), trained_run(beyond)]
-    last = [f"{run.summary().last_accuracy:.2f}" for run in runs]
+    recorded_run(50, sweep=None)
+    recorded_run(60, beyond, sweep=None)
     async with using(size=(120, 40)) as user:
-        await user.press("f4", f"{last[1]}v*", "beyond the memory", "evaluated on validation")
+        await user.press("f4", "60.00v*", "beyond the memory", "evaluated on validation")
         await user.press("space c", "Mark two or more")
-        await user.press("space c", "finetune.source", "Not comparable", last[0], f"{last[1]}v*")
-        assert "│ training.epochs" not in user.screen_text
-        loss, accuracy = user.app.screen.query(Chart)
-        await user.until(lambda: (len(loss.figure.series), len(accuracy.figure.series)) == (6, 2))
+        await user.press("space c", "Not comparable", "50.00", "60.00")
+        charts = user.app.screen.query(Chart)
+        await user.until(lambda: [len(chart.figure.series) for chart in charts] == [2, 2])
+        await user.press("5", "Settings that differ", "│ finetune.source")
+        assert "training.epochs" not in user.screen_text
         await user.press("escape home enter", "Noise firing", "* fine-tuned on", "v evaluated on")
         await user.press("5", "beyond the memory", "evaluated on validation")
+
+
+async def test_runs_of_one_name_go_by_what_differs():
+    for size in (100, 200, 200):
+        recorded_run(50, {"name": "digits", "memory.size": size}, sweep=None)
+    assert "digits, memory.size=100" in call("runs", "list").stdout
+    async with using(keys="f4") as user:
+        await user.sees("  digits, memory.size=100", "  digits, memory.size=200")
+        await user.press("a c", "━━ memory.size=100", "━━ memory.size=200")
+
+
+async def test_marks_end_with_the_comparison():
+    lone = recorded_run(overrides={"name": "lone"}, sweep=None)
+    for seed in range(2):
+        recorded_run(overrides={"seed": seed})
+    async with using(keys="f4") as user:
+        await user.sees("▼ study")
+        await user.press("space c", "Save best")
+        await user.press("escape end d", "Delete lone?", lone.id)
 
 
 async def test_awkward_names_stay_text_and_own_images_have_no_thumbnails(tmp_path):
@@ -154,6 +175,8 @@ async def test_tags_notes_filters_columns_and_deleting_several():
         await filtered("")
         await user.press("v down space", "Columns")
         columns = user.app.screen.query_one("ColumnList")
+        columns.move_to(columns.rows.index("Made"))
+        await user.press("space")
         columns.move_to(columns.rows.index("training.learning_rate"))
         await user.sees("differs")
         await user.press("space", "no room")

@@ -32,6 +32,6 @@ async def test_a_figure_from_few_images_shows_its_margin(finished_photo_run):
 def test_no_lesson_is_drawn_as_its_parents_sibling():
     first = SimpleNamespace(name="shop")
     lesson = SimpleNamespace(name="shop + figs", inherited=SimpleNamespace(chain=[first]))
-    drawn = [_name(lesson, depth) for depth in range(1, 13)]
+    drawn = [_name(lesson, lesson.name, depth) for depth in range(1, 13)]
     assert all(parent != child for parent, child in itertools.pairwise(drawn))
     assert drawn[3:6] == ["   └ + figs", "   5└ + figs", "   6└ + figs"]

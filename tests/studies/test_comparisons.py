@@ -11,7 +11,7 @@ from scipy.stats import ttest_rel
 
 import birt_engine
 from birt_engine.runs import events as ev
-from birt_engine.studies.reports.differences_figure import differences_figure
+from birt_engine.studies.reports.figures import differences_figure
 from birt_engine.studies.reports.grouping import report_by_settings
 from birt_engine.studies.reports.selection import select
 from tests.studies.recorded import recorded_run
@@ -54,9 +54,9 @@ def test_differences_are_scipys_paired_test_over_the_shared_seeds():
 def test_every_format_has_the_differences_and_each_seed():
     options = ("--against=1", "--each-seed", "--metrics=last_accuracy")
     for kind, expected in {
-        "table": ["method=birt Last 3 +3.00 -1.97 to +7.97 0.122", "method=er 3 99.00"],
-        "markdown": ["| Last | 3 | +3.00 | -1.97 to +7.97 | 0.122 |", "| method=er | 3 | 99.00 |"],
-        "latex": ["& Last & 3 & +3.00 & $-$1.97 to +7.97 & 0.122", "method=er & 3 & 99.00"],
+        "table": ["BiRT Last 3 +3.00 -1.97 to +7.97 0.122", "ER 3 99.00"],
+        "markdown": ["| Last | 3 | +3.00 | -1.97 to +7.97 | 0.122 |", "| ER | 3 | 99.00 |"],
+        "latex": ["& Last & 3 & +3.00 & $-$1.97 to +7.97 & 0.122", "ER & 3 & 99.00"],
     }.items():
         shown = text(*options, "--format", kind)
         assert [part for part in expected if part not in shown] == []
@@ -75,13 +75,13 @@ def test_one_pair_has_no_interval_and_equal_differences_have_no_p():
     recorded_run(49, {"method": "derpp"})
     recorded_run(49, {"method": "er_ace", "seed": 7})
     shown = text("--against=method=er", "--metrics=last_accuracy")
-    for line in ("birt Last 2 +2.00 +2.00 to +2.00 –", "derpp Last 1 -1.00 – –", "ace Last 0 – –"):
+    for line in ("BiRT Last 2 +2.00 +2.00 to +2.00 –", "DER++ Last 1 -1.00 – –", "ACE Last 0 – –"):
         assert line in shown
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("birt", "Several rows"), ("eer", "label: method=er"), ("er", "no finished run")],
+    [("birt", "Several rows"), ("eer", "label: ER"), ("er", "no finished run")],
 )
 def test_a_reference_that_is_no_one_finished_row_is_refused(name, expected):
     recorded_run(50, {"memory.size": 20})
@@ -111,7 +111,7 @@ def test_a_methods_own_metrics_are_columns_with_their_last_values():
     recorded_run(50, {"method": "er"})
     assert [row["metrics.drift_%_values"] for row in rows()] == [[0.001, 0.003], [None]]
     assert "0.002 ± 0.001414" in text("--metrics=drift_%")
-    assert r"Forgetting & drift\_\% & Kept" in text("--format=latex")
+    assert r"Forgetting & drift\_\% & Memory" in text("--format=latex")
 
 
 def test_a_figure_that_some_seeds_lack_has_no_mean():

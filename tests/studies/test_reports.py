@@ -1,7 +1,9 @@
 import csv
+import html
 import io
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,9 +12,20 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from birt_engine.studies.reports.differences import differing_settings
-from birt_engine.studies.reports.figures import accuracy_figure, bytes_figure, matrix_figure
+from birt_engine.common.text import printable
+from birt_engine.config.presets.fields import differing_settings
+from birt_engine.runs import events as ev
+from birt_engine.runs.annotations import annotate
+from birt_engine.runs.folder import Run
+from birt_engine.studies.reports.curves import grid_of
+from birt_engine.studies.reports.figures import (
+    accuracy_figure,
+    bytes_figure,
+    heat_map_figure,
+    matrix_figure,
+)
 from birt_engine.studies.reports.grouping import report_by_settings
+from birt_engine.studies.reports.plot_style import plot_text
 from birt_engine.studies.reports.selection import select
 from tests.studies.recorded import recorded_run
 from tests.support import AWKWARD_NAMES, call, tiny_arguments, tiny_preset
@@ -41,7 +54,7 @@ def test_seeds_give_the_mean_and_the_sample_deviation():
     three_seeds()
     assert report("study")["warnings"] == []
     cells = " ".join(call("report", "study").stdout.split())
-    assert "birt 3 40.00 ± 10.00 50.00 ± 10.00 75.00 ± 5.00 50.00 ± 10.00 2.5 kB 20" in cells
+    assert "BiRT 3 40.00 ± 10.00 50.00 ± 10.00 75.00 ± 5.00 50.00 ± 10.00 2.5 kB 20" in cells
     assert (
         "$-$50.00"
         in call("report", "study", "--format=latex", "--metrics=backward_transfer").stdout
@@ -145,6 +158,8 @@ def test_compare_keeps_seeds_apart():
         (["x" * 5000], "No sweep or run"),
         (["study", "--metrics=speed"], "No metric speed"),
         (["study", "--figures=png"], "--out"),
+        (["study", "--label=Ours"], "ROW=TEXT"),
+        (["study", "--label=eer=Ours"], "No row eer"),
     ],
 )
 def test_bad_input_is_refused(arguments, expected):
@@ -200,7 +215,79 @@ def test_figures_keep_names_as_text_and_carry_the_warnings(tmp_path):
         assert (out / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
         with Image.open(out / f"{figure}.png") as picture:
             assert picture.width > 500
-    assert len(list(out.iterdir())) == 12 + 4
+    assert len(list(out.iterdir())) == 12 + 5
+
+
+def test_rows_get_a_papers_labels_which_the_user_can_change():
+    for method, size in (("derpp", 20), ("derpp", 30), ("er", 20)):
+        recorded_run(50, {"method": method, "memory.size": size})
+    joined = recorded_run(50, {"method": "er_ace"}, variant="er_ace small")
+
+    def titles(*options):
+        return [row["title"] for row in report("study", *options)["rows"]]
+
+    assert titles() == [
+        "DER++, memory.size=20",
+        "DER++, memory.size=30",
+        "ER, memory.size=20",
+        "ER-ACE small",
+    ]
+    annotate(joined, label="Theirs")
+    renaming = ("--label=method=derpp, memory.size=30=λ=2", "--label=er = Replay")
+    assert titles(*renaming)[1:] == ["λ=2", "Replay", "Theirs"]
+    assert report("study", *renaming, "--against=Replay")["rows"][0]["against"].startswith(
+        "method=er"
+    )
+
+
+def test_runs_that_wait_share_a_row_with_those_that_settled_their_precision():
+    automatic = {"runtime.precision": "auto"}
+    Run.create(tiny_preset(automatic | {"seed": 1}), sweep="study")
+    started = ev.Started(
+        versions={}, platform="", device="cpu", hardware="CPU", precision="fp32", threads=1
+    )
+    recorded_run(50, automatic, events=[started])
+    assert labels("study") == ["birt"]
+
+
+def test_axes_are_fitted_to_the_data():
+    recorded_run(90)
+    low, high = accuracy_figure(report_by_settings(select(["study"])).rows).axes[0].get_ylim()
+    assert 75 < low < 80 < 100 < high < 105
+
+
+def test_a_grid_of_two_keys_is_a_heat_map_and_other_sweeps_are_not():
+    def grid():
+        return grid_of(report_by_settings(select(["study"])).rows)
+
+    for size in (100, 20):
+        recorded_run(size, {"method": "er", "memory.size": size})
+    assert grid() is None
+    for size in (100, 20):
+        recorded_run(size - 5, {"method": "derpp", "memory.size": size})
+    assert (grid().down, grid().across) == (
+        ("method", ["ER", "DER++"]),
+        ("memory.size", ["20", "100"]),
+    )
+    (mesh,) = heat_map_figure(grid(), "last_accuracy").axes[0].collections
+    assert mesh.get_array().tolist() == [[20, 100], [15, 95]]
+
+
+def test_the_page_holds_the_tables_the_figures_and_its_command(tmp_path):
+    name = "<script>alert(1)</script>"
+    recorded_run(50, {"method": "derpp"})
+    recorded_run(60, variant=name)
+    options = ["--against", "DER++", "--figures", "svg", "--out"]
+    assert call("report", "study", *options, tmp_path / "out").status == 0
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<script" not in page
+    assert str(tmp_path) not in page
+    assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
+    assert page.count("<img") == len(list((tmp_path / "out").glob("*.svg"))) == 5
+    command = shlex.join(["birt-tui", "report", "study", *options, "out"])
+    for shown in (f"<td>{html.escape(name)}</td>", "Difference from DER++", "+10.00", command):
+        assert shown in page
+    assert "method=derpp" not in (tmp_path / "out" / "accuracy.svg").read_text()
 
 
 def test_a_table_imports_no_heavy_library():
@@ -231,3 +318,22 @@ def test_a_model_that_fine_tuning_does_not_move_is_never_called_fine_tuned():
     assert "semantic ◂" in ran.stdout
     assert not re.search("semantic( model)?, after", ran.stdout + ran.stderr)
     assert json.loads(call("report", "latest", "--json").stdout)["rows"][0]["finetuned"] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "drawn"),
+    [
+        ("abcdefghijklmnop", 1, "abcdefg…"),
+        ("ab cdefghijklmnop", 1, "ab cdef…"),
+        ("ab cd efghijk lmnop qr", 2, "ab cd\nefghijk…"),
+        ("abcdefghijklmnopqrs", 2, "abcdefgh\nijklmno…"),
+        ("abcdefgh", 1, "abcdefgh"),
+    ],
+)
+def test_a_long_name_keeps_its_beginning(name, lines, drawn):
+    assert plot_text(name, 8, lines) == drawn
+
+
+def test_a_name_cannot_reorder_its_line_but_keeps_its_joiners():
+    assert printable("a\u202eb\u2067") == plot_text("a\u202eb\u2067", 40) == r"a\u202eb\u2067"
+    assert printable("می\u200cروم 👩\u200d🔬") == "می\u200cروم 👩\u200d🔬"

@@ -13,7 +13,7 @@ from birt_engine.common.files import replace_text
 from birt_engine.common.paths import presets_folder
 from birt_engine.common.text import printable
 from birt_engine.config.presets.fields import preset_fields, settings_of
-from birt_engine.config.presets.library import PresetFile, list_presets
+from birt_engine.config.presets.library import MEASURED, PresetFile, list_presets
 from birt_engine.config.presets.loading import anchor_path, build_preset, read_settings
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.toml_text import to_toml, with_changes
@@ -94,7 +94,9 @@ class Draft:
 
     def _text(self) -> str:
         if self.file and self.file.path.exists():
-            return self.file.path.read_bytes().decode("utf-8-sig")
+            text = self.file.path.read_bytes().decode("utf-8-sig")
+            # A built-in preset's figures do not hold for a changed copy.
+            return re.sub(f"(?m)^{MEASURED}.*\n", "", text) if self.file.built_in else text
         known = {key: self.saved[key] for key in preset_fields()}
         return to_toml(build_preset(known, self.title))
 
@@ -123,5 +125,5 @@ def free_name(name: str, suffix: str = "copy") -> str:
     """A name like this one that `new_preset_file` accepts."""
     stem = _PATH_CHARACTERS.sub("-", printable(name)).lstrip(". ")[: MAX_NAME_LENGTH - 20]
     taken = {preset.name.casefold() for preset in list_presets()}
-    candidates = (f"{stem}-{suffix}" + f"-{n}" * (n > 1) for n in count(1))
+    candidates = (f"{stem}-{suffix}" + (f"-{n}" if n > 1 else "") for n in count(1))
     return next(candidate for candidate in candidates if candidate.casefold() not in taken)

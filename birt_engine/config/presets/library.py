@@ -9,6 +9,9 @@ from typing import NamedTuple
 from birt_engine.common.errors import InputError
 from birt_engine.common.paths import presets_folder
 
+MEASURED = "# Measured: "
+_HEADER_CHARACTERS = 4000
+
 
 class PresetFile(NamedTuple):
     name: str
@@ -18,6 +21,24 @@ class PresetFile(NamedTuple):
     @property
     def owner(self) -> str:
         return "built-in" if self.built_in else "yours"
+
+
+class Header(NamedTuple):
+    """What the comments of a preset or a sweep file say of it."""
+
+    description: str  # its first line
+    measured: str  # its accuracy and time
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = file.read(_HEADER_CHARACTERS).splitlines()
+    except OSError:
+        lines = []
+    measured = [line.removeprefix(MEASURED) for line in lines if line.startswith(MEASURED)]
+    first = [line.lstrip("# ") for line in lines[:1] if line.startswith("#")]
+    return Header("".join(first).strip(), "".join(measured[:1]).strip())
 
 
 def built_in_folder() -> Path:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from birt_engine.common.errors import InputError, PresetError, Problem
 from birt_engine.common.text import format_bytes, printable
 from birt_engine.config.presets.conflicts import find_conflicts
-from birt_engine.config.presets.fields import flatten, nest, preset_fields
+from birt_engine.config.presets.fields import find_fields, flatten, nest, preset_fields
 from birt_engine.config.presets.library import find_preset
 from birt_engine.config.presets.preset import CONFLICTS_CHECKED_BY_CALLER, Preset
 from birt_engine.config.schema.fields import PresetField
@@ -165,6 +165,7 @@ def _unknown_key(key: str) -> Problem:
         [known for known in fields if known.startswith(f"{key}.")]
         or get_close_matches(key.lower(), fields, n=1, cutoff=0.85)
         or [known for known in fields if known.rpartition(".")[2] == name]
+        or find_fields(name.replace("-", "_"))[:1]
         or get_close_matches(key.lower(), fields, n=1, cutoff=0)
     )
     return Problem(key, f"is not a preset key; did you mean {' or '.join(nearest[:3])}?")

@@ -25,6 +25,13 @@ def format_value(value: Any) -> str:
     return value if isinstance(value, str) else tomlkit.item(value).as_string()
 
 
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={'unset' if value is None else format_value(value)}"
+        for key, value in settings.items()
+    )
+
+
 def with_changes(text: str, changes: Mapping[str, Any]) -> str:
     """Set key by key, since replacing a table would lose its comments. None removes a key."""
     newline = "\r\n" if "\r\n" in text else "\n"

@@ -65,6 +65,8 @@ class PresetField:
 def _describe(schema: Mapping[str, Any]) -> str:
     if "enum" in schema:
         return "one of " + ", ".join(map(str, schema["enum"]))
+    if "examples" in schema:
+        return f"a name like {schema['examples'][0]}"
     if schema["type"] == "array":
         return f"a list of {_LISTS[schema['items']['type']]}"
     bounds = [f"{sign} {schema[bound]:.10g}" for bound, sign in _BOUNDS.items() if bound in schema]

@@ -25,6 +25,16 @@ HEADINGS = {
     for key, heading in _OF_EACH_STAGE.items()
     for suffix, qualifier in ((BEFORE_FINETUNE, " before FT"), ("", ""))
 } | _OF_THE_RUN
+_MEANINGS = {
+    "last_accuracy": "the accuracy on all classes after the last task",
+    "average_accuracy": "the mean of the accuracies after each task",
+    "forgetting": "how far old tasks fell from their best; less is better",
+    "backward_transfer": "how old tasks changed since they were learnt",
+    "task_incremental_accuracy": "the last accuracy when each image's task is given",
+    "task_mean_accuracy": "the mean of the tasks' last accuracies",
+    "balanced_accuracy": "the mean of the classes' last accuracies",
+    "anytime_accuracy": "the mean of the accuracies taken while training",
+}
 DEFAULT_MEASURES = (
     "last_accuracy_before_finetune",
     "last_accuracy",
@@ -44,7 +54,7 @@ def estimate(values: Sequence[float]) -> Estimate | None:
     return Estimate(fmean(values), stdev(values) if len(values) > 1 else None)
 
 
-def metrics_of(summary: RunSummary, before_finetune: bool = False) -> Metrics:
+def _metrics_of(summary: RunSummary, before_finetune: bool = False) -> Metrics:
     """Of a finished run's headline model."""
     preset = summary.preset
     return summary.variants[
@@ -55,7 +65,7 @@ def metrics_of(summary: RunSummary, before_finetune: bool = False) -> Metrics:
 def measure(summary: RunSummary, key: str) -> float | None:
     if key.startswith(OWN):
         return summary.metrics.get(key.removeprefix(OWN))
-    holder = summary if key in _OF_THE_RUN else metrics_of(summary, key.endswith(BEFORE_FINETUNE))
+    holder = summary if key in _OF_THE_RUN else _metrics_of(summary, key.endswith(BEFORE_FINETUNE))
     value: float | None = getattr(holder, key.removesuffix(BEFORE_FINETUNE))
     return value
 
@@ -67,7 +77,11 @@ def own_measures(summaries: Iterable[RunSummary]) -> list[str]:
 def default_measures(summaries: Sequence[RunSummary]) -> list[str]:
     """The usual columns, and those that only some protocols and methods give."""
     is_anytime = any(summary.anytime_accuracy is not None for summary in summaries)
-    return [*DEFAULT_MEASURES, *["anytime_accuracy"] * is_anytime, *own_measures(summaries)]
+    return [
+        *DEFAULT_MEASURES,
+        *(["anytime_accuracy"] if is_anytime else []),
+        *own_measures(summaries),
+    ]
 
 
 def parse_measures(text: str, summaries: Sequence[RunSummary]) -> list[str]:
@@ -84,8 +98,19 @@ def parse_measures(text: str, summaries: Sequence[RunSummary]) -> list[str]:
     return [known[name] for name in names]
 
 
+def is_less_better(key: str) -> bool:
+    return key.startswith("forgetting")
+
+
 def heading(key: str) -> str:
     return HEADINGS.get(key) or printable(key.removeprefix(OWN))
+
+
+def meaning(key: str) -> str:
+    what = _MEANINGS.get(key.removesuffix(BEFORE_FINETUNE), "the method's own metric")
+    if key.endswith(BEFORE_FINETUNE):
+        what += ", before fine-tuning"
+    return f"{heading(key)} is {what}"
 
 
 def format_measure(key: str, value: float | None) -> str:

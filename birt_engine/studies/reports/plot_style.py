@@ -60,4 +60,4 @@ def plot_text(text: str, width: int, max_lines: int = 4) -> str:
             rest = rest.removeprefix(line.strip()).lstrip()
         lines[max_lines - 1 :] = [rest[: width - 1] + "…"]
     wrapped = "\n".join(lines)
-    return " " * wrapped.startswith("_") + wrapped  # a legend hides labels that start with _
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped  # or a legend would hide it

@@ -9,14 +9,13 @@ from typing import Any
 from birt_engine.common.text import printable
 from birt_engine.runs.summary import headline_variant
 from birt_engine.studies.reports.measures import HEADINGS, own_measures
-from birt_engine.studies.reports.paired import Difference, paired_difference
-from birt_engine.studies.reports.rows import Report, Row
+from birt_engine.studies.reports.rows import Difference, Report, Row, paired_difference
 
 
 def to_json(report: Report) -> str:
     keys = _all_measures(report)
     rows = [
-        {"label": row.label, "settings": row.settings}
+        {"label": row.label, "title": row.title, "settings": row.settings}
         | _figures(row, report, keys)
         | {"chain": [link.model_dump() for link in row.example.chain]}
         for row in report.rows
@@ -29,7 +28,11 @@ def to_csv(report: Report) -> str:
     keys, warnings = _all_measures(report), {"warnings": " ".join(report.warnings)}
     return csv_text(
         [
-            {"label": row.label} | row.settings | _figures(row, report, keys) | warnings
+            {"label": row.label}
+            | row.settings
+            | _figures(row, report, keys)
+            | {"title": row.title}
+            | warnings
             for row in report.rows
         ]
     )
@@ -82,5 +85,5 @@ def _cell(value: Any) -> Any:
         value = json.dumps(value, ensure_ascii=False)
     if not isinstance(value, str):
         return value
-    # A spreadsheet would run such text as a formula.
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))  # a spreadsheet would run it
+    return ("'" if is_formula else "") + printable(value)

@@ -1,23 +1,44 @@
-"""A report's rows, each of which is one experiment over its seeds."""
+"""A report's rows, each of which is one experiment over its seeds, and their differences."""
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
+from birt_engine.common.errors import InputError
 from birt_engine.runs.events import Status
 from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.reports.measures import Estimate, estimate, measure
 from birt_engine.studies.reports.selection import Entry
 
+CONFIDENCE = 0.95
+_MOST_LISTED = 6
+
 
 @dataclass
 class Row:
-    example: RunSummary  # stands for the row's settings and data, finished or not
-    variant: str | None = None
-    counted: list[Entry] = field(default_factory=list)  # finished, one for each seed, by seed
-    unfinished: set[Status] = field(default_factory=set)  # of its seeds with no finished run
-    label: str = ""
+    entries: list[Entry]  # all of its runs, finished or not
+    counted: list[Entry]  # those in its means: one finished run for each seed, in the seeds' order
+    label: str = ""  # identifies it to scripts and options, as in "method=derpp"
+    title: str = ""  # is shown in tables and figures, as in "DER++"
     settings: dict[str, Any] = field(default_factory=dict)  # those in which the rows differ
+
+    @property
+    def example(self) -> RunSummary:
+        """A run that stands for the row's settings and data."""
+        return (self.counted or self.entries)[0][1]
+
+    @property
+    def variant(self) -> str | None:
+        return next((s.sweep_variant for _, s in self.entries if s.sweep_variant), None)
+
+    @property
+    def unfinished(self) -> set[Status]:
+        """The statuses of the seeds that have no finished run."""
+        seeds = set(self.seeds)
+        return {s.status for _, s in self.entries if s.preset.seed not in seeds}
 
     @property
     def summaries(self) -> list[RunSummary]:
@@ -33,7 +54,7 @@ class Row:
 
     @property
     def state_bytes(self) -> int | None:
-        """The buffer, and all else that is kept between tasks beyond the networks' weights."""
+        """All that the method stores between tasks, not counting network weights."""
         return round(fmean(s.state_bytes for s in self.summaries)) if self.counted else None
 
     @property
@@ -63,3 +84,76 @@ class Report:
     @property
     def summaries(self) -> list[RunSummary]:
         return [summary for row in self.rows for summary in row.summaries]
+
+
+class Difference(NamedTuple):
+    """A row's mean minus the reference row's. One pair of runs gives no interval."""
+
+    pairs: int
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None  # two-sided
+
+
+def paired_difference(row: Row, reference: Row, key: str) -> Difference:
+    """Student's paired t-test over the seeds that both rows have.
+
+    Runs of one seed share their first weights and their batches, so most of its luck cancels.
+    """
+    theirs = dict(zip(reference.seeds, reference.values(key), strict=True))
+    differences = [
+        value - other
+        for seed, value in zip(row.seeds, row.values(key), strict=True)
+        if value is not None and (other := theirs.get(seed)) is not None
+    ]
+    pairs = len(differences)
+    mean, std = estimate(differences) or (None, None)
+    if mean is None or std is None:
+        return Difference(pairs, mean)
+    from scipy.special import stdtr, stdtrit  # slow to import
+
+    error = std / math.sqrt(pairs)
+    reach = error * float(stdtrit(pairs - 1, (1 + CONFIDENCE) / 2))
+    p = 2 * float(stdtr(pairs - 1, -abs(mean) / error)) if error else None
+    return Difference(pairs, mean, mean - reach, mean + reach, p)
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    more = len(every) - _MOST_LISTED
+    return "; ".join(every[:_MOST_LISTED]) + (f"; and {more} more" if more > 0 else "")
+
+
+def rows_named(rows: Sequence[Row], name: str) -> list[Row]:
+    """By label or title, or else by number from 1, variant, method or the id of a run."""
+    return (
+        [row for row in rows if name == row.label]
+        or [row for row in rows if name == row.title]
+        or [
+            row
+            for number, row in enumerate(rows, 1)
+            if name in (str(number), row.variant, row.example.preset.method)
+            or name in (summary.id for summary in row.summaries)
+        ]
+    )
+
+
+def one_row(rows: Sequence[Row], name: str) -> Row:
+    found = rows_named(rows, name)
+    if len(found) > 1:
+        message = f"Give the label or the number of one: {listed(row.title for row in found)}."
+        raise InputError(f"Several rows are {name}", message)
+    if not found:
+        titles = {row.title.casefold(): row.title for row in rows}
+        nearest = get_close_matches(name.casefold(), titles, n=len(rows), cutoff=0)
+        message = f"Give a row's number or label: {listed(titles[each] for each in nearest)}."
+        raise InputError(f"No row {name}", message)
+    return found[0]
+
+
+def find_row(report: Report, name: str) -> Row:
+    """The row that the others are to be compared against."""
+    if not (row := one_row(report.rows, name)).counted:
+        raise InputError(f"{row.title} has no finished run", "Compare against another row.")
+    return row

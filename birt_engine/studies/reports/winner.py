@@ -9,14 +9,13 @@ from typing import NamedTuple
 import tomlkit
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.outputs import write_files
 from birt_engine.common.text import printable
 from birt_engine.config.presets.editing import new_preset_file
 from birt_engine.config.presets.fields import nest, preset_fields, settings_of
 from birt_engine.config.presets.preset import Preset
-from birt_engine.studies.reports.comparability import listed
-from birt_engine.studies.reports.measures import OWN
-from birt_engine.studies.reports.output import write_files
-from birt_engine.studies.reports.rows import Report, Row
+from birt_engine.studies.reports.measures import OWN, is_less_better
+from birt_engine.studies.reports.rows import Report, Row, listed
 
 _TITLE = "Cannot choose the best settings"
 _LOST = {"diverged", "failed"}  # settings that did this on any seed cannot win
@@ -41,9 +40,9 @@ def choose_winner(report: Report, key: str = "last_accuracy") -> Winner:
     refuse_test_images(row.example.preset for row in report.rows)
     if key.startswith(OWN):
         raise InputError(_TITLE, f"It is not known whether more of {key} is better. Name another.")
-    if lessons := [row.label for row in report.rows if row.example.taught_from]:
+    if lessons := [row.title for row in report.rows if row.example.taught_from]:
         raise InputError(_TITLE, f"A preset cannot repeat a lesson. Leave out {listed(lessons)}.")
-    if waiting := [row.label for row in report.rows if row.unfinished - _LOST]:
+    if waiting := [row.title for row in report.rows if row.unfinished - _LOST]:
         raise InputError(_TITLE, f"Finish the runs of {listed(waiting)} first.")
     rows = [row for row in report.rows if not row.unfinished]
     scores = [
@@ -55,12 +54,12 @@ def choose_winner(report: Report, key: str = "last_accuracy") -> Winner:
     if not (seeds := sorted(set(scores[0]).intersection(*scores))):
         raise InputError(_TITLE, f"There is no seed for which every row has {key}.")
     means = [fmean(each[seed] for seed in seeds) for each in scores]
-    best = (min if key.startswith("forgetting") else max)(means)
+    best = (min if is_less_better(key) else max)(means)
     row = rows[means.index(best)]
     return Winner(
         row,
-        f"{printable(row.label)} was the best of {len(report.rows)} on the validation images, "
-        f"with a mean {key} of {best:.2f} over the seeds {seeds}.",
+        f"{printable(row.title)} was the best of {len(report.rows)} on the validation images, "
+        f"with a mean {key} of {best:.2f} over the seeds {', '.join(map(str, seeds))}.",
     )
 
 

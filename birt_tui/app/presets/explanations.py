@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
-from birt_engine.common import PresetError, format_bytes
+from birt_engine.common import PresetError, counted, format_bytes
 from birt_engine.config import PresetField, preset_fields
 from birt_engine.runs import caveats_of
 from birt_engine.studies.reports import Forecast
@@ -19,7 +19,6 @@ from birt_tui.app.widgets.cells import (
     joined,
     line,
     paragraphs,
-    plural,
     spread,
     text,
     value_text,
@@ -48,9 +47,9 @@ def rough_time(seconds: float) -> str:
 
 
 def time_basis(time: Forecast) -> str:
-    basis = f"By {plural(time.runs, 'earlier run')}." if time.runs else "A guess, for a CPU."
+    basis = f"By {counted(time.runs, 'earlier run')}." if time.runs else "A guess, for a CPU."
     encoding = f" Encoding takes {rough_time(time.encoding_seconds)} of it, the first time."
-    return basis + encoding * bool(time.encoding_seconds)
+    return basis + (encoding if time.encoding_seconds else "")
 
 
 def draw_plan(plan: Plan, time: Forecast | None, size: Size) -> list[Content]:
@@ -67,7 +66,7 @@ def draw_plan(plan: Plan, time: Forecast | None, size: Size) -> list[Content]:
     for warning in [*plan.doubts, *plan.warnings]:
         lines += paragraphs(f"! {warning}", width, WARNING)
     lines += [BLANK, *_gates(plan, width), BLANK]
-    classes, tasks = plural(len(plan.class_names), "class"), plural(len(plan.tasks), "task")
+    classes, tasks = counted(len(plan.class_names), "class"), counted(len(plan.tasks), "task")
     lines += wrapped(text(f"{classes}, {tasks}", HEADING), width)
     digits = len(str(len(plan.tasks)))
     for task, names in enumerate(plan.task_names):
@@ -85,7 +84,7 @@ def _gates(plan: Plan, width: int) -> Iterator[Content]:
         return
     for name, gate in plan.gates.items():
         expected = _in_four_cells(gate.expected)
-        figure = text(expected, WARNING * gate.about_never) if gate.probability else "off"
+        figure = text(expected, WARNING if gate.about_never else "") if gate.probability else "off"
         yield spread(text(name, MUTED), figure, width)
     if rare := [name for name, gate in plan.gates.items() if gate.about_never]:
         warning = f"! About never: {', '.join(rare)}. Raise the probability or the epochs."
@@ -96,7 +95,7 @@ def draw_refusal(error: InputError, size: Size) -> list[Content]:
     if not isinstance(error, PresetError):
         title = paragraphs(f"× {error.title}", size.width, f"bold {ERROR}")
         return [*title, *paragraphs(error.message, size.width)]
-    lines = [text(f"× {plural(len(error.problems), 'problem')}", f"bold {ERROR}")]
+    lines = [text(f"× {counted(len(error.problems), 'problem')}", f"bold {ERROR}")]
     for key, message in error.problems:
         remedy = "" if key in preset_fields() else " Mend the file in a text editor."
         lines += [BLANK, *wrapped(text(key, "bold"), size.width)]
@@ -110,8 +109,8 @@ def draw_field_help(
     facts = [
         text(field.allowed, MUTED),
         text(f"default {value_text(field.default) or 'unset'}", MUTED),
-        text(f"was {value_text(saved) or 'unset'}" * is_changed, WARNING),
-        text("no effect with these settings" * is_idle, WARNING),
+        text(f"was {value_text(saved) or 'unset'}" if is_changed else "", WARNING),
+        text("no effect with these settings" if is_idle else "", WARNING),
     ]
     about = line(text(f"{field.key}  ", HEADING), described(field))
     return [*wrapped(about, size.width), *wrapped(joined(facts), size.width)]

@@ -1,17 +1,19 @@
 """The form, made from the schema. A section's rows are made when it is first opened."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import groupby
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widget import Widget
 
-from birt_engine.config import Draft, PresetField, idle_keys, preset_fields
-from birt_tui.app.presets.field_row import DESCRIBED_FROM, FieldRow
+from birt_engine.config import Draft, PresetField, find_fields, idle_keys, preset_fields
+from birt_tui.app.presets.field_row import DESCRIBED_FROM, FieldRow, described
 from birt_tui.app.themes import ERROR, HEADING, MUTED, WARNING
 from birt_tui.app.widgets.cells import left, line, text
 
@@ -37,8 +39,8 @@ class Section(Widget, can_focus=True):
         changes, problems = self._counts
         title = line(
             text(f"{'▼' if self.is_open else '▶'} {self.fields[0].section or 'run'}", HEADING),
-            text(f" ●{changes}" * bool(changes), WARNING),
-            text(f" ×{problems}" * bool(problems), ERROR),
+            text(f" ●{changes}" if changes else "", WARNING),
+            text(f" ×{problems}" if problems else "", ERROR),
         )
         if self.size.width < DESCRIBED_FROM:
             return title
@@ -147,3 +149,15 @@ class PresetForm(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     def on_input_submitted(self) -> None:
         self.action_step(1)
+
+
+class SettingFinder(Provider):
+    async def discover(self) -> Hits:
+        go_to = self.screen.query_one(PresetForm).go_to
+        for key, field in preset_fields().items():
+            yield DiscoveryHit(key, partial(go_to, key), help=described(field))
+
+    async def search(self, query: str) -> Hits:
+        go_to = self.screen.query_one(PresetForm).go_to
+        for rank, key in enumerate(find_fields(query), 1):
+            yield Hit(1 / rank, key, partial(go_to, key), help=described(preset_fields()[key]))

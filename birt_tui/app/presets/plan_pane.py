@@ -62,7 +62,7 @@ class PlanPane(Vertical):
     def _note(self, activity: str, done: int, total: int) -> None:
         """Called on another thread."""
         self._progress = f"{activity}… " + (
-            f"{done / total:.0%}" if total else f"{done:,}" * bool(done)
+            f"{done / total:.0%}" if total else f"{done:,}" if done else ""
         )
 
     def _draw_progress(self, size: Size) -> list[Content]:

@@ -8,42 +8,59 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.command import CommandPalette
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.widgets import Button
 
 from birt_engine import InputError
 from birt_engine.common import PresetError
-from birt_engine.config import Draft, PresetField, PresetFile, free_name, list_presets
+from birt_engine.config import Draft, PresetField, PresetFile, free_name, list_presets, read_header
 from birt_tui.app.base_screen import MainScreen
 from birt_tui.app.presets.explanations import draw_field_help
 from birt_tui.app.presets.field_row import FieldRow
-from birt_tui.app.presets.finder import SettingFinder
-from birt_tui.app.presets.form import PresetForm, Section
-from birt_tui.app.presets.library import PresetList
+from birt_tui.app.presets.form import PresetForm, Section, SettingFinder
 from birt_tui.app.presets.plan_pane import PlanPane
 from birt_tui.app.themes import MUTED, WARNING
-from birt_tui.app.widgets.cells import joined, paragraphs, text
+from birt_tui.app.widgets.cells import joined, left, paragraphs, spread, text
 from birt_tui.app.widgets.dialogs import Prompt, Question
+from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
 
 _FIRST_PRESET = "digits"
-_WELCOME = (
-    "Enter opens a preset, and ctrl+r starts it. Tab and the arrows move through its settings; "
-    "ctrl+f finds one, and ctrl+p lists every command."
-)
+_WELCOME = "Enter opens it, and ctrl+f finds a setting. ctrl+r starts a run, and ctrl+g a sweep."
+
+
+class PresetList(RowList[PresetFile]):
+    BORDER_TITLE = "Presets"
+    CLICKS_TO_CHOOSE = 1
+    opened: PresetFile | None = None
+
+    def reload(self, opened: PresetFile | None) -> None:
+        files = list_presets()
+        is_new = opened != self.opened and opened in files
+        self.opened = opened
+        self.set_rows(files, files.index(opened) if opened and is_new else None)
+
+    def draw_row(self, row: PresetFile, width: int) -> Content:
+        name = text(row.name, "bold $text-primary" if row == self.opened else "")
+        if name.cell_length + len(row.owner) + 2 > width or (row.built_in and width < 24):
+            return left(name, width)
+        return spread(name, text(row.owner, MUTED), width - 1)
 
 
 class PresetsScreen(MainScreen):
     AUTO_FOCUS = "PresetList"
     BINDINGS: ClassVar = [
-        Binding("ctrl+r", "start", "Start", tooltip="Train the preset as it is in the form"),
-        Binding("ctrl+g", "sweep", "Sweep", tooltip="Train it over several values and seeds"),
-        Binding("ctrl+s", "save", "Save", tooltip="Save the preset, with its comments"),
-        Binding("ctrl+f", "find", "Find", tooltip="Go to a setting", priority=True),
+        Binding("ctrl+r", "start", "Start", tooltip="Start a run with these settings"),
+        Binding("ctrl+g", "sweep", "Sweep", tooltip="Start a sweep over methods, values and seeds"),
+        Binding(
+            "ctrl+s", "save", "Save", tooltip="Save the preset; a built-in one gets a new name"
+        ),
+        Binding("ctrl+f", "find", "Find", tooltip="Find a setting by any word", priority=True),
         Binding("ctrl+l", "show_all", "All", tooltip="Show or hide the settings with no effect"),
         Binding("ctrl+o", "save_as", "Save as", tooltip="Save the preset under a new name"),
         Binding("ctrl+n", "duplicate", "Duplicate", tooltip="Copy the saved preset"),
         Binding("ctrl+z", "revert", "Revert", tooltip="Undo all edits", show=False),
-        Binding("escape", "leave_form", "To the list", show=False),
+        Binding("escape", "leave_form", "To the list", show=False, tooltip="Go back to the list"),
     ]
 
     def __init__(self) -> None:
@@ -91,7 +108,7 @@ class PresetsScreen(MainScreen):
         self.refresh_bindings()
         file, changes = self.draft.file, len(self.draft.changes)
         origin = "from a run" if file is None else "built-in" if file.built_in else ""
-        unsaved = text(f"{changes} unsaved" * bool(changes), WARNING)
+        unsaved = text(f"{changes} unsaved" if changes else "", WARNING)
         title = joined([self.draft.title, text(origin, MUTED), unsaved])
         if self.form.border_title != title.markup:
             self.form.border_title = title
@@ -103,6 +120,7 @@ class PresetsScreen(MainScreen):
         return next((node.field for node in around if isinstance(node, FieldRow)), None)
 
     @on(events.DescendantFocus)
+    @on(PresetList.Moved)
     def _explain(self) -> None:
         sheet, focused = self.query_one("#field-help", Sheet), self.focused
         if field := self._focused_field:
@@ -112,6 +130,9 @@ class PresetsScreen(MainScreen):
             )
             return
         about = _WELCOME
+        if isinstance(focused, PresetList) and (file := focused.current):
+            description, measured = read_header(file.path)
+            about = f"{file.name}: {description} {measured}\n{_WELCOME}"
         if isinstance(focused, Section):
             about = f"{focused.fields[0].section_description}\nEnter opens or closes it."
         sheet.show(lambda size: paragraphs(about, size.width, MUTED))
@@ -127,7 +148,7 @@ class PresetsScreen(MainScreen):
             self.app.refuse(error)
 
     def action_sweep(self) -> None:
-        from birt_tui.app.presets.sweep_form import SweepForm
+        from birt_tui.app.studies.sweep_form import SweepForm
 
         field = self._focused_field
         is_variable = field and field.key not in ("name", "seed")

@@ -17,10 +17,10 @@ from birt_engine.runs import Run, RunFollower
 from birt_tui.app.background import in_background
 from birt_tui.app.runs.actions import RunActionsScreen
 from birt_tui.app.runs.panels.accuracy import AccuracyPanel
-from birt_tui.app.runs.panels.buffer import BufferPanel
 from birt_tui.app.runs.panels.lesson import LessonPanel
 from birt_tui.app.runs.panels.log import LogPanel, count_warnings
 from birt_tui.app.runs.panels.loss import LossPanel
+from birt_tui.app.runs.panels.memory import MemoryPanel
 from birt_tui.app.runs.panels.noise import NoisePanel
 from birt_tui.app.runs.panels.overview import OverviewPanel
 from birt_tui.app.runs.panels.panel import Panel, RunView
@@ -33,15 +33,16 @@ from birt_tui.app.widgets.sheet import Sheet
 _PANELS: dict[str, type[Panel]] = {
     "overview": OverviewPanel,
     "loss": LossPanel,
-    "buffer": BufferPanel,
+    "memory": MemoryPanel,
     "noise": NoisePanel,
     "accuracy": AccuracyPanel,
     "log": LogPanel,
     "lesson": LessonPanel,
     "model": VersionPanel,
 }
-_LESSON_TABS = ["overview", "loss", "buffer", "noise", "accuracy", "log", "lesson"]
-_VERSION_TABS = ["model", "loss", "buffer", "noise", "accuracy", "log", "overview"]
+_LESSON_TABS = ["overview", "loss", "memory", "noise", "accuracy", "log", "lesson"]
+_VERSION_TABS = ["model", "loss", "memory", "noise", "accuracy", "log", "overview"]
+_SHOW_PANEL = "Show the panel with that number"
 _REDRAW_SECONDS = 0.9  # every other tick, as drawing takes its time from training
 _NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
 
@@ -65,9 +66,9 @@ class RunScreen(RunActionsScreen):
             "v", "versions", "Versions", tooltip="See the model's versions, classes and photos"
         ),
         Binding("e", "edit", "Edit", tooltip="Copy the run's preset to the editor"),
-        Binding("escape", "first_panel", "Back", show=False),
+        Binding("escape", "first_panel", "Back", show=False, tooltip="Go to the first panel"),
         *(
-            Binding(str(n), f"panel('{name}')", name.capitalize(), show=False, tooltip="Show it")
+            Binding(str(n), f"panel('{name}')", name.capitalize(), show=False, tooltip=_SHOW_PANEL)
             for n, name in dict.fromkeys(
                 [*enumerate(_VERSION_TABS, 1), *enumerate(_LESSON_TABS, 1)]
             )
@@ -153,9 +154,8 @@ class RunScreen(RunActionsScreen):
 
     def _update(self, follower: RunFollower, has_news: bool) -> None:
         run, history, queue = follower.run, follower.history, self.app.queue
-        ended = queue.ended.get(run.id)
         is_superseded = history.status in ("running", "paused", "finished")
-        cause = (ended and not is_superseded and ended.failure) or history.cause
+        cause = (None if is_superseded else queue.failure_of(run)) or history.cause
         if run.record.model and has_news:  # a version gets its number and preset as it starts
             run.record = Run(run.path).record
         view = RunView(
@@ -183,7 +183,7 @@ class RunScreen(RunActionsScreen):
 
     def _mark_tabs(self) -> None:
         warnings = count_warnings(self.view) if self.view else 0
-        self.query_one(TabBar).set(self._tab, {"log": f" !{warnings}" * bool(warnings)})
+        self.query_one(TabBar).set(self._tab, {"log": f" !{warnings}" if warnings else ""})
 
     async def action_first_panel(self) -> None:
         await self.action_panel(self.query_one(TabBar).names[0])

@@ -1,167 +1,407 @@
-"""The screen of a sweep or of chosen runs: their progress, and their means over seeds."""
+"""The screen of a sweep, or of marked runs: curves, the table, differences and a heat map, live."""
 
+import asyncio
+import math
 import time
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import ClassVar
 
-from textual import on, work
+from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.geometry import Size
 
-from birt_engine.common import slug
+from birt_engine import InputError
+from birt_engine.common import counted, format_duration, slug
 from birt_engine.runs import Run
-from birt_engine.studies.reports import Selection, lay_out, report_by_settings
-from birt_engine.studies.reports import Sheet as Table
+from birt_engine.studies import reports
 from birt_tui.app.background import in_background
-from birt_tui.app.models import jobs as model_jobs
 from birt_tui.app.runs.history.columns import COLUMNS
-from birt_tui.app.runs.history.scanner import Entry, RunScanner
-from birt_tui.app.studies.means import FIXED_COLUMNS, MEASURES, draw_means
-from birt_tui.app.studies.training_queue import Job
-from birt_tui.app.themes import MUTED
-from birt_tui.app.widgets.cells import bar, left, line, plural, right, spread, status_badge, text
+from birt_tui.app.runs.history.scanner import Entry
+from birt_tui.app.studies import sweep_actions, sweep_views
+from birt_tui.app.studies.sweep_state import Results, SweepReader
+from birt_tui.app.themes import COLOURS, FAINT, HEADING, MUTED, WARNING, series_colour
+from birt_tui.app.widgets.bars import TabBar
+from birt_tui.app.widgets.cells import bar, joined, left, line, right, spread, status_badge, text
+from birt_tui.app.widgets.chart import Chart
 from birt_tui.app.widgets.dialogs import Question
 from birt_tui.app.widgets.path_prompt import ask_destination
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Page, Sheet
 from birt_tui.app.widgets.working import WorkingScreen
 from birt_tui.descriptions import RESUMABLE
+from birt_tui.report_request import ReportRequest
 
-_SCAN_SECONDS = 1.0
-_NOT_YET = "The table comes with the first finished run."
+_TABS = ["curves", "differences", "heat map", "runs", "settings", "notes"]
+_FIRST_MEASURE = 2  # among the table's columns, after the label and the number of seeds
+_DIFFERENCES_AT_ONCE = 5 * COLOURS
+_PAUSE_FOR_A_READ = 30  # times as long as the read took, so that watching does not slow training
+_MEASURE = "Choose the measure for the differences, the heat map and the best row"
+
+
+@dataclass
+class Choices:
+    """What the user has picked. Rows go by their labels, as a sweep may gain rows."""
+
+    hidden: set[str]
+    measure: int = 0
+    reference: str | None = None
+    logarithmic: bool = False
+
+
+class ResultList(RowList[reports.Row]):
+    """The table of means, which is also the curves' legend."""
+
+    BINDINGS: ClassVar = [
+        Binding("enter", "choose", "Compare", key_display="↵", tooltip="Compare with this row"),
+    ]
+
+    def __init__(self, choices: Choices) -> None:
+        super().__init__()
+        self.results: Results | None = None
+        self._choices = choices
+        self._places: dict[str, int] = {}
+
+    def show(self, results: Results) -> None:
+        self.results, rows = results, results.report.rows
+        self._places = {row.label: place for place, row in enumerate(rows)}
+        self.set_rows(rows)
+
+    def around_cursor(self, count: int) -> sweep_views.Coloured:
+        """The page of `count` rows that holds the cursor, each with its colour."""
+        start = self.cursor // count * count
+        return [(row, series_colour(n)) for n, row in enumerate(self.rows[start:][:count], start)]
+
+    def _line(self, results: Results, cells: list[str], styles: tuple[str, str]) -> Content:
+        """Earlier measures give way, so that the chosen one and the next two columns have room."""
+        width = self.scrollable_content_region.width - 5
+        widths = [each + 2 for each in results.widths]
+        widths[1] = max(widths[1], 5)
+        chosen, label_width = _FIRST_MEASURE + self._choices.measure, min(widths[0], width * 2 // 5)
+        room, first = width - label_width - widths[1], _FIRST_MEASURE
+        while first < chosen and sum(widths[first : chosen + 3]) > room:
+            first += 1
+        shown = [c for c in range(first, len(widths)) if sum(widths[first : c + 1]) <= room]
+        label_width = min(widths[0], width - sum(widths[c] for c in [1, *shown]))
+        figures = (right(text(cells[c], styles[c == chosen]), widths[c]) for c in [1, *shown])
+        return line(left(text(cells[0], styles[0]), label_width), *figures)
+
+    def draw_heading(self, _: Size) -> list[Content]:
+        if not (results := self.results):
+            return [text(" Reading the runs…", MUTED)]
+        styles = f"bold {MUTED}", f"{HEADING} underline"
+        return [line("    ", self._line(results, results.table.headings, styles))]
+
+    def draw_row(self, row: reports.Row, width: int) -> Content:
+        assert self.results
+        place = self._places[row.label]
+        cells = list(self.results.table.cells[place])
+        if self.results.report.by_seeds and row.unfinished:
+            cells[1] += f"/{len({summary.preset.seed for _, summary in row.entries})}"
+        is_drawn = place // COLOURS == self.cursor // COLOURS
+        is_drawn = is_drawn and row.label not in self._choices.hidden
+        key = text("━━ ", series_colour(place)) if is_drawn else text("·· ", FAINT)
+        return line(key, self._line(self.results, cells, ("", "bold")))
 
 
 class MemberList(RowList[Entry]):
     BORDER_TITLE = "Runs"
+    BINDINGS: ClassVar = [Binding("enter", "choose", "Open", key_display="↵", tooltip="Open a run")]
 
     def draw_row(self, row: Entry, width: int) -> Content:
-        state = line(left(status_badge(row.status), 14), right(COLUMNS["Last"].draw(row), 8), " ")
-        return spread(row.summary.name, state, width)
+        state = line(left(status_badge(row.status), 14), right(COLUMNS["Last"].draw(row), 10), " ")
+        return spread(row.name, state, width)
 
 
 class SweepScreen(WorkingScreen):
-    AUTO_FOCUS = "MemberList"
+    AUTO_FOCUS = "ResultList"
     BINDINGS: ClassVar = [
+        Binding("left", "measure(-1)", "Earlier measure", False, priority=True, tooltip=_MEASURE),
+        Binding("right", "measure(1)", "Measure", True, "←→", priority=True, tooltip=_MEASURE),
+        Binding("b", "save_best", "Save best", tooltip="Save the best row's settings as a preset"),
+        Binding("x", "export", "Export", tooltip="Write the tables, the figures and an HTML page"),
+        Binding("s", "stop", "Stop", tooltip="Save and stop these runs"),
+        Binding("r", "resume", "Resume", tooltip="Carry on with the runs that are unfinished"),
         Binding("escape,f4", "back", "Back", tooltip="Go back to the history"),
-        Binding("left", "shift(-1)", "Earlier measures", show=False, priority=True),
-        Binding("right", "shift(1)", "Measures", key_display="←→", priority=True),
-        Binding("x", "export", "Export", tooltip="Write the report's tables and figures"),
-        Binding("s", "stop", "Stop all", tooltip="Save and stop these runs"),
-        Binding("r", "resume", "Resume all", tooltip="Carry on with those that are unfinished"),
+        Binding("n", "label", "Label", tooltip="Change the label of the table's row"),
+        Binding("space", "hide", "Hide", tooltip="Hide or show the curves of the table's row"),
+        Binding("e", "each_run", "Each run", False, tooltip="Show each run, or means over seeds"),
+        Binding("l", "scale", "Scale", False, tooltip="Use a log or a linear scale for the loss"),
+        *(
+            Binding(str(n), f"tab('{name}')", name.capitalize(), False, tooltip="Show that tab")
+            for n, name in enumerate(_TABS, 1)
+        ),
     ]
 
     def __init__(self, sweep: str | None, runs: list[Run]) -> None:
         super().__init__()
-        self.members = MemberList(classes="pane")
-        self.table: Table | None = None
-        self._sweep, self._paths = sweep, {run.path for run in runs}
-        self._scanner = RunScanner()
-        self._tabulated: object = None
-        self._skipped, self._next_scan = 0, 0.0
+        self._sweep, self._reader = sweep, SweepReader(sweep, runs)
+        self._choices, self._tab = Choices(hidden=set()), _TABS[0]
+        self.table, self.members = ResultList(self._choices), MemberList("members", "pane")
+        self._page = 0
+        self._curves: dict[str, tuple[reports.Band, reports.Band]] = {}
+        self._possible = dict.fromkeys(("stop", "resume", "export", "save_best"), False)
+        self._next_read, self._reading = 0.0, asyncio.Lock()
 
     def compose_body(self) -> ComposeResult:
         yield Sheet(id="sweep-status", classes="line")
-        page = Page(id="means", classes="pane")
-        page.border_title = "Means and spreads"
-        yield page
-        yield self.members
+        yield TabBar(_TABS, self.action_tab)
+        with Horizontal(id="curves"):
+            for name, title in (
+                ("accuracy", "Accuracy after each task, %"),
+                ("loss", "Training loss in each task"),
+            ):
+                with Vertical(classes="pane") as pane:
+                    pane.border_title = title
+                    yield Chart(id=f"{name}-bands")
+        with Vertical(id="means", classes="pane"):
+            yield Sheet(id="means-heading", classes="line")
+            yield self.table
+        with Horizontal(id="details"):
+            yield from (Page(id=name, classes="pane") for name in ("differences", "heat-map"))
+            yield self.members
+            yield from (Page(id=name, classes="pane") for name in ("settings", "notes"))
+        yield Sheet(id="sweep-warning", classes="line")
+
+    def on_mount(self) -> None:
+        self.query_one("#settings").border_title = "Settings that differ"
+        self.query_one("#notes").border_title = "Notes"
+        self._arrange()
+
+    @property
+    def _measure(self) -> str:
+        measures = self.table.results.measures if self.table.results else ["last_accuracy"]
+        return measures[min(self._choices.measure, len(measures) - 1)]
+
+    @property
+    def _reference(self) -> reports.Row | None:
+        """Until the user picks one, the first row that has a finished run."""
+        finished = [row for row in self.table.rows if row.counted]
+        picked = [row for row in finished if row.label == self._choices.reference]
+        return next(iter(picked or finished), None)
 
     def poll_changes(self) -> None:
-        if time.monotonic() >= self._next_scan:
-            self._next_scan = float("inf")
-            self._scan()
-
-    def _read(self) -> tuple[list[Entry], Table | None]:
-        entries = [
-            entry
-            for entry in sorted(self._scanner.scan()[0], key=lambda e: e.summary.created)
-            if entry.run.path in self._paths or (self._sweep and entry.summary.sweep == self._sweep)
-        ]
-        # The list of runs tells of those that have yet to end.
-        ended = [(e.run, e.summary) for e in entries if e.status not in ("queued", "running")]
-        states = [(summary.id, summary.name, summary.status) for _, summary in ended]
-        if states == self._tabulated:  # making it again would take time from training
-            return entries, self.table
-        self._tabulated = states
-        if not any(summary.status == "finished" for _, summary in ended):
-            return entries, None
-        return entries, lay_out(report_by_settings(Selection(ended, [])), MEASURES)
+        if time.monotonic() >= self._next_read:
+            self._read()
 
     @work
-    async def _scan(self) -> None:
-        entries, self.table = await in_background(self._read)
-        self._next_scan = time.monotonic() + _SCAN_SECONDS
-        for entry in entries:
-            entry.status = self.app.queue.status_of(entry.run, entry.summary.status)
-        self.members.set_rows(entries)
-        self.query_one("#sweep-status", Sheet).show(self._draw_status)
-        self.query_one(Page).show(self._draw_table)
-        self.offer_actions()
+    async def _read(self) -> None:
+        self._next_read = math.inf
+        async with self._reading:
+            began = time.monotonic()
+            entries, results = await in_background(self._reader.read)
+            if results is None:  # all of its runs have been deleted
+                self._next_read = began
+                if self.is_current:
+                    self.dismiss()
+                return
+            for entry in entries:
+                entry.status = self.app.queue.status_of(entry.run, entry.summary.status)
+            self.members.set_rows(entries)
+            self.query_one("#sweep-status", Sheet).show(self._draw_status)
+            if results is not self.table.results:
+                self.table.show(results)
+                self._arrange()
+            has_results = any(row.counted for row in results.report.rows)
+            self._possible = {
+                "stop": bool(self._held),
+                "resume": bool(self._resumable),
+                "label": results.report.by_seeds,
+                **dict.fromkeys(("export", "save_best"), has_results),
+            }
+            self.offer_actions()
+            rows = [row for row, _ in self.table.around_cursor(COLOURS)]
+            curves = await in_background(partial(self._reader.curves, rows))
+            if curves != self._curves:
+                is_live_update, self._curves = curves.keys() == self._curves.keys(), curves
+                self._draw_curves(at_once=not is_live_update)
+            now = time.monotonic()
+            self._next_read = now + min(5, max(1, _PAUSE_FOR_A_READ * (now - began)))
+
+    @on(events.Resize)
+    def _arrange(self) -> None:
+        """The table always shows. A large screen has room for more panes under the curves."""
+        results, (width, height) = self.table.results, self.app.size
+        shown = {self._tab.replace(" ", "-").replace("runs", "members")}
+        if self._tab == "curves" and height >= 36:
+            beside = "heat-map" if results and results.grid else "members"
+            shown |= {"differences", beside} if width >= 132 else {"differences"}
+        self.query_one("#curves").display = "curves" in shown
+        self.query_one("#details").display = shown != {"curves"}
+        for pane in self.query_one("#details").children:
+            pane.display = pane.id in shown
+        rows = min(max(len(self.table.rows), 1), max(4, height // 5))
+        self.query_one("#means").styles.height = rows + 3
+        warnings = results.report.warnings if results else []
+        self.query_one("#sweep-warning").display = bool(warnings)
+        self.query_one(TabBar).set(self._tab, {"notes": f" !{len(warnings)}" if warnings else ""})
+        self.call_after_refresh(self._draw_results)
 
     def _draw_status(self, size: Size) -> list[Content]:
         entries = self.members.rows
         statuses = Counter(entry.status for entry in entries)
         counts = [f"{statuses.pop('finished', 0)}/{len(entries)} finished"]
         counts += [f"{count} {status}" for status, count in statuses.most_common(size.width // 40)]
-        share = fmean([entry.summary.progress for entry in entries] or [0])
-        state = line(
-            text(", ".join(counts), MUTED), " ", bar(share, size.width // 8), f"{share:5.0%}"
+        seconds = self.app.queue.seconds_left(held) if (held := self._held) else None
+        share = fmean(entry.summary.progress for entry in entries)
+        state = joined([", ".join(counts), f"{format_duration(seconds)} left" if seconds else ""])
+        progress = line(state.stylize(MUTED), " ", bar(share, size.width // 12), f"{share:5.0%}")
+        return [spread(text(self._sweep or "The marked runs", "bold"), progress, size.width)]
+
+    def _draw_curves(self, at_once: bool = True) -> None:
+        rows = self.table.around_cursor(COLOURS)
+        drawn = [
+            (self._curves[row.label], colour)
+            for row, colour in rows
+            if row.label in self._curves and row.label not in self._choices.hidden
+        ]
+        tasks = max((len(entry.summary.tasks) for entry in self.members.rows), default=0) or 1
+        accuracies = [(accuracy, colour) for (accuracy, _), colour in drawn]
+        accuracy = partial(sweep_views.accuracy_figure, accuracies, tasks)
+        self.query_one("#accuracy-bands", Chart).show(accuracy, at_once)
+        losses = [(loss, colour) for (_, loss), colour in drawn]
+        loss = partial(sweep_views.loss_figure, losses, tasks, self._choices.logarithmic)
+        self.query_one("#loss-bands", Chart).show(loss, at_once)
+
+    def _draw_results(self) -> None:
+        self.query_one("#means-heading", Sheet).show(self.table.draw_heading)
+        self.table.refresh()
+        if (results := self.table.results) is None:
+            return
+        key, reference, around = self._measure, self._reference, self.table.around_cursor
+        drawings = {
+            "differences": partial(
+                sweep_views.draw_differences, around(_DIFFERENCES_AT_ONCE), reference, key
+            ),
+            "heat-map": partial(sweep_views.draw_heat_map, results.grid, key),
+            "settings": partial(sweep_views.draw_settings, around(COLOURS)),
+            "notes": partial(sweep_views.draw_notes, results),
+            "sweep-warning": partial(_draw_first_warning, results.report.warnings),
+        }
+        for name, drawing in drawings.items():
+            self.query_one(f"#{name}", Sheet).show(drawing)
+        measure, splits = (
+            reports.heading(key),
+            {row.example.evaluated_on for row in self.table.rows},
         )
-        return [spread(text(self._sweep or "The marked runs", "bold"), state, size.width)]
+        kind = "Mean ± standard deviation" if results.report.by_seeds else "Results"
+        titles = {
+            "means": f"{kind}, % on the {' or '.join(sorted(splits))} images",
+            "differences": f"{measure}: difference from {reference.title if reference else '…'}",
+            "heat-map": f"{measure}: brighter is better",
+        }
+        self.query_one("#means").border_subtitle = text(reports.meaning(key))
+        for name, title in titles.items():
+            self.query_one(f"#{name}").border_title = text(title)
 
-    def _draw_table(self, size: Size) -> list[Content]:
-        if self.table is None:
-            return [text(_NOT_YET, MUTED)]
-        return draw_means(self.table, self._skipped, size)
+    @on(RowList.Moved)
+    def _follow_cursor(self) -> None:
+        """The curves have only so many colours, so they show a page of rows at a time."""
+        if self._page != (page := self.table.cursor // COLOURS):
+            self._page = page
+            self.call_after_refresh(self._draw_results)
+            self._read()
 
-    def action_shift(self, step: int) -> None:
-        if self.table:
-            last = len(self.table.headings) - FIXED_COLUMNS - 1
-            self._skipped = max(0, min(self._skipped + step, last))
-            self.query_one(Page).redraw()
-
-    @on(MemberList.Chosen)
-    def _open(self) -> None:
-        if entry := self.members.current:
+    @on(RowList.Chosen)
+    def _choose(self) -> None:
+        if self.members.has_focus and (entry := self.members.current):
             self.app.show_run(entry.run)
+        elif (row := self.table.current) and not row.counted:
+            self.app.tell(f"{row.title} has no finished run to compare with yet.")
+        elif row:
+            self._choices.reference = row.label
+            is_in_view = self.query_one("#differences").display
+            self.action_tab(self._tab if is_in_view else "differences")
+
+    def action_tab(self, name: str) -> None:
+        self._tab = name
+        self._arrange()
+        lists = {"runs": self.members, **{n: self.query_one(f"#{n}") for n in _TABS[-2:]}}
+        self.set_focus(lists.get(name, self.table))
+
+    def action_measure(self, step: int) -> None:
+        if results := self.table.results:
+            self._choices.measure = (self._choices.measure + step) % len(results.measures)
+            self._draw_results()
+
+    def action_hide(self) -> None:
+        if row := self.table.current:
+            self._choices.hidden ^= {row.label}
+            self.table.refresh()
+            self._draw_curves()
+
+    def action_scale(self) -> None:
+        self._choices.logarithmic = not self._choices.logarithmic
+        self._draw_curves()
+
+    def action_each_run(self) -> None:
+        self._reader.by_seeds = not self._reader.by_seeds
+        self._read()
 
     @property
-    def _jobs(self) -> list[Job]:
-        return [job for entry in self.members.rows if (job := self.app.queue.job_of(entry.run))]
+    def _held(self) -> list[Run]:
+        """Those that train or wait, in any process."""
+        return [entry.run for entry in self.members.rows if self.app.queue.holds(entry.run)]
 
     @property
     def _resumable(self) -> list[Run]:
         runs = (entry.run for entry in self.members.rows if entry.status in RESUMABLE)
-        return [run for run in runs if not self.app.queue.job_of(run)]
+        return [run for run in runs if not self.app.queue.holds(run)]
 
     def possible_actions(self) -> dict[str, bool]:
-        return {
-            "stop": bool(self._jobs),
-            "resume": bool(self._resumable),
-            **dict.fromkeys(("export", "shift"), self.table is not None),
-        }
+        return self._possible  # kept from the last read, since it is asked for at every key
 
     @work
     async def action_stop(self) -> None:
-        facts = ["The one that trains is saved, and you can resume them all later."]
-        question = Question(f"Stop {plural(len(self._jobs), 'run')}?", facts, {"y": "Stop"})
+        facts = ["Those that train are saved first, and you can resume them all later."]
+        question = Question(f"Stop {counted(len(self._held), 'run')}?", facts, {"y": "Stop"})
         if await self.app.push_screen_wait(question):
-            for job in reversed(self._jobs):
-                self.app.queue.stop(job)
+            self.app.queue.stop(self._held)
+            self._read()
 
     def action_resume(self) -> None:
-        self.app.submit_all([Job(run) for run in self._resumable if not run.is_live])
+        self.app.submit_all(self._resumable)
+        self._read()
+
+    @work
+    async def action_label(self) -> None:
+        if row := self.table.current:
+            await sweep_actions.ask_label(self.app, row)
+            self._read()
+
+    @work
+    async def action_save_best(self) -> None:
+        if results := self.table.results:
+            try:
+                await sweep_actions.save_best(self.app, self._sweep, results.report, self._measure)
+            except InputError as error:
+                self.app.refuse(error)
 
     @work
     async def action_export(self) -> None:
-        hint = "The tables as Markdown, CSV, LaTeX and JSON, and the figures as PNG, SVG and PDF."
+        hint = "It gets report.html, the tables as Markdown, CSV, LaTeX and JSON, and the figures."
         suggestion = Path(f"{slug(self._sweep or 'runs')}-report")
-        if folder := await ask_destination(self.app, "Export the report", hint, suggestion):
-            paths = [entry.run.path for entry in self.members.rows]
-            export = partial(model_jobs.export_report, paths, folder)
+        folder = await ask_destination(self.app, "Export the report", hint, suggestion)
+        if folder and (results := self.table.results):
+            report, reference = results.report, self._reference
+            usual = reports.default_measures(report.summaries)
+            has_pairs = report.by_seeds and sum(bool(row.counted) for row in report.rows) > 1
+            request = ReportRequest(
+                [self._sweep] if self._sweep else [e.run.reference for e in self.members.rows],
+                report.by_seeds,
+                metrics=None if self._measure in usual else ",".join([self._measure, *usual]),
+                against=reference.label if reference and has_pairs else None,
+            )
+            export = partial(sweep_actions.export, request, folder)
             self.in_process("Drawing the figures", export, self.app.announce)
+
+
+def _draw_first_warning(warnings: list[str], size: Size) -> list[Content]:
+    more = text("Notes (6) has all", MUTED)
+    return [spread(text(f" ! {first}", WARNING), more, size.width) for first in warnings[:1]]

@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 
 from birt_engine import config
-from birt_engine.common import printable
+from birt_engine.common import counted, printable
 from birt_tui.app.themes import ERROR, FAINT, MUTED, WARNING
 
 BLANK = Content("")
@@ -106,5 +106,4 @@ def status_badge(status: str) -> Content:
     return text(f"{symbol} {status}", style)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+plural = counted

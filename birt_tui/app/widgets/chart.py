@@ -6,24 +6,32 @@ data. A redraw holds the interpreter lock, which training needs, so live data is
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 from textual import events, on
+from textual.color import Color
 from textual.geometry import Size
 from textual.timer import Timer
+from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 _CELLS_PER_SECOND = 1500  # a larger chart is redrawn less often
 _LABEL_WIDTH = 7
+_BAND_STRENGTH = 0.25
+_Edge = list[tuple[float, float]]
 
 
 class Series(NamedTuple):
     xs: Sequence[float]
     ys: Sequence[float]
     colour: str
+    lows: Sequence[float] = ()  # with `highs`, a band around the curve
+    highs: Sequence[float] = ()
 
 
 @dataclass
@@ -31,9 +39,9 @@ class Figure:
     series: list[Series] = field(default_factory=list)
     x_limits: tuple[float, float] = (0, 1)
     x_labels: dict[float, str] = field(default_factory=dict)
-    y_limits: tuple[float, float] | None = None
     marked: list[tuple[float, float]] = field(default_factory=list)  # stretches of the x axis
     logarithmic: bool = False
+    from_zero: bool = True  # otherwise the y axis is fitted to the data
 
 
 def thin(values: Sequence[float], points: int, start: float, length: float) -> list[list[float]]:
@@ -51,6 +59,22 @@ def round_ticks(low: float, high: float, most: int) -> list[float]:
     power = 10.0 ** math.floor(math.log10(least))
     step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= least)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def fit_axis(low: float, high: float, rows: int) -> tuple[float, float, list[float]]:
+    """The limits of a y axis, and its ticks, which are round and a whole number of rows apart."""
+    power = 10.0 ** math.floor(math.log10((high - low) / rows))
+    steps = [power * factor for factor in (1, 2, 5, 10, 20, 50, 100, 200)]
+    gaps = [gap for gap in (2, 3, 4, 5) if 2 * gap < rows] or [min(2, rows - 1) or 1]
+    # Each row is one unit high. The finest unit in which the data fits is the best.
+    units = sorted((step / gap, gap) for step in steps for gap in gaps)
+    unit, gap = next(
+        ((u, g) for u, g in units if round(high / u) - round(low / u) < rows), units[-1]
+    )
+    first, last = round(low / unit), round(high / unit)
+    first = max(last - rows + 1, min(first, 0))  # spare rows go below, as far as 0
+    ticks = [n * unit for n in range(first, first + rows) if n % gap == 0]
+    return (first - 0.5) * unit, (first + rows - 0.5) * unit, ticks
 
 
 class _Labels(NumericAxisFormatter):
@@ -77,6 +101,7 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
         self.set_y_formatter(_Labels({}))
         self.figure = Figure()
         self._source: Callable[[int], Figure] = lambda _: Figure()
+        self._bands: list[tuple[_Edge, _Edge, Color]] = []
         self._next_draw = 0.0
         self._theme = ""
         self._drawn_size = Size()
@@ -135,39 +160,67 @@ class Chart(PlotWidget, can_focus=False, inherit_bindings=False):
         self._draw_series(figure, across)
 
     def _draw_series(self, figure: Figure, across: Callable[[float], float]) -> None:
-        scale = math.log10 if figure.logarithmic else float
-        curves = [
-            [
-                (across(x), scale(y))
-                for x, y in zip(series.xs, series.ys, strict=True)
-                if y > 0 or not figure.logarithmic
-            ]
-            for series in figure.series
-        ]
-        heights = [y for curve in curves for _, y in curve] or [0.0, 1.0]
-        low, high = figure.y_limits or (min(heights), max(heights))
-        if not (figure.logarithmic or figure.y_limits):
+        def scaled(xs: Sequence[float], ys: Sequence[float]) -> list[tuple[float, float]]:
+            points = zip(map(across, xs), ys, strict=False)
+            if figure.logarithmic:
+                return [(x, math.log10(y)) for x, y in points if y > 0]
+            return list(points)
+
+        curves = [[scaled(s.xs, ys) for ys in (s.ys, s.lows, s.highs)] for s in figure.series]
+        # On a log scale, a band's lower edge may lie any distance below its curve.
+        fitted = (0, 2) if figure.logarithmic else (0, 1, 2)
+        heights = [y for edges in curves for edge in fitted for _, y in edges[edge]]
+        low, high = min(heights, default=0.0), max(heights, default=1.0)
+        if figure.from_zero and not figure.logarithmic:
             low = min(low, 0.0)
         high = max(high, low + max(abs(low) * 0.01, 1e-3 if figure.logarithmic else 1e-9))
-        if figure.marked:  # the top row is theirs
-            high += (high - low) / (self.size.height - 3.5)
+        rows, spare = self.size.height - 3, bool(figure.marked)  # the top row is the marks'
+        low, high, ticks = fit_axis(low, high, max(rows - spare, 1))
+        high += spare * (high - low) / max(rows - 1, 1)
 
         def upward(y: float) -> float:
-            return 0.001 + 0.998 * (y - low) / (high - low)
+            return min(0.999, max(0.001, (y - low) / (high - low)))
 
-        most = (self.size.height - 3) // 2 + 1
-        decades = range(math.ceil(low), math.floor(high) + 1) if figure.logarithmic else range(0)
-        ticks: Sequence[float] = round_ticks(low, high, most)
-        if len(decades) > 1:
-            ticks = decades[:: math.ceil(len(decades) / most)]
         labels = {upward(t): float(f"{10**t:.2g}") if figure.logarithmic else t for t in ticks}
-        self.set_y_formatter(_Labels({y: _short(value) for y, value in labels.items()}))
-        for curve, series in zip(curves, figure.series, strict=True):
-            xs, ys = [x for x, _ in curve], [upward(y) for _, y in curve]
+        self.set_y_formatter(_Labels({y: _short(v) for y, v in labels.items() if heights}))
+        self._bands = []
+        for edges, series in zip(curves, figure.series, strict=True):
+            curve, lows, highs = ([(x, upward(y)) for x, y in edge] for edge in edges)
+            xs, ys = [x for x, _ in curve], [y for _, y in curve]
             if len(curve) == 1:
                 self.scatter(xs, ys, marker="•", marker_style=series.colour)
             elif curve:
                 self.plot(xs, ys, line_style=series.colour, hires_mode=HiResMode.BRAILLE)
+            if lows and lows != highs:
+                self._bands.append((lows, highs, Color.parse(series.colour)))
+
+    def _render_plot(self) -> None:
+        """The library fills no areas. A band tints each cell by the share that it covers."""
+        super()._render_plot()
+        if not self._bands:
+            return
+        canvas, background = self.query_one("#plot", Canvas), self.background_colors[1]
+        columns, rows = canvas.size.width - 2, canvas.size.height - 2  # within the frame
+        covers: dict[tuple[int, int], list[tuple[float, Color]]] = defaultdict(list)
+        for lows, highs, colour in self._bands:
+            spanned = np.arange(int(highs[0][0] * columns), int(highs[-1][0] * columns) + 1)
+            bottoms, tops = (
+                rows * np.interp((spanned + 0.5) / columns, *np.transpose(edge))
+                for edge in (lows, highs)
+            )
+            for column, bottom, top in zip(spanned.tolist(), bottoms, tops, strict=True):
+                for row in range(int(bottom), math.ceil(top)):
+                    share = min(top, row + 1) - max(bottom, row)
+                    covers[column + 1, rows - row].append((share, colour))
+        for (x, y), bands in covers.items():
+            # Where bands overlap, they are mixed and not added up, so that the lines stay legible.
+            tint, total = background, 0.0
+            for share, colour in bands:
+                total += share
+                tint = tint.blend(colour, share / total if total else 0)
+            strength = _BAND_STRENGTH * max(share for share, _ in bands)
+            character, style = canvas.get_pixel(x, y)
+            canvas.set_pixel(x, y, character, f"{style} on {background.blend(tint, strength).hex6}")
 
 
 def task_labels(centres: Sequence[float], columns: int) -> dict[float, str]:

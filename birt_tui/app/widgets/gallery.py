@@ -19,9 +19,10 @@ from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import ending, joined, left, text
 from birt_tui.app.widgets.pictures import Drawing, PicturePane, after_keys, in_pixels
 
+_TURN = "Turn the page of pictures"
 PAGE_KEYS = [
-    Binding("left_square_bracket", "turn(-1)", "Earlier pictures", show=False),
-    Binding("right_square_bracket", "turn(1)", "Page", key_display="[ ]", tooltip="More pictures"),
+    Binding("left_square_bracket", "turn(-1)", "Earlier pictures", show=False, tooltip=_TURN),
+    Binding("right_square_bracket", "turn(1)", "Page", key_display="[ ]", tooltip=_TURN),
 ]
 _GAP = 2
 
@@ -122,5 +123,5 @@ class Gallery(PicturePane):
             drawing, self.shown, pages = await after_keys(render)
             self.border_title = joined([album.title, text(album.remark, MUTED)])
             span = f"{self.shown.start + 1}–{self.shown.stop} of {len(album.captions):,}"
-            self.border_subtitle = joined([span * (pages > 1), album.footnote])
+            self.border_subtitle = joined([span if pages > 1 else "", album.footnote])
             self.show(drawing)

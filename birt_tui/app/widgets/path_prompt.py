@@ -34,7 +34,10 @@ def completions(typed: str) -> list[str]:
     try:
         with os.scandir(os.path.expanduser(folder) or ".") as listing:
             fitting = (item for item in listing if item.name.lower().startswith(start.lower()))
-            names = [item.name + os.sep * item.is_dir() for item in islice(fitting, _MOST_LISTED)]
+            names = [
+                item.name + (os.sep if item.is_dir() else "")
+                for item in islice(fitting, _MOST_LISTED)
+            ]
     except (OSError, ValueError):
         return []
     shown = [name for name in names if printable(name) == name and (start or name[0] != ".")]
@@ -56,7 +59,7 @@ class NameList(RowList[str], can_focus=False):
     def draw_row(self, row: str, width: int) -> Content:
         if row == _AS_TYPED:
             return text("Take the path above", MUTED)
-        return left(text(row, "$text-primary" * row.endswith(os.sep)), width)
+        return left(text(row, "$text-primary" if row.endswith(os.sep) else ""), width)
 
 
 class PathPrompt(ModalScreen[Path | None]):
@@ -132,7 +135,7 @@ def _missing(path: Path) -> str:
 
 
 def _not_a_folder(path: Path) -> str:
-    return "This is a file. Name a folder, new or not." * os.path.isfile(path)
+    return "This is a file. Name a folder, new or not." if os.path.isfile(path) else ""
 
 
 async def ask_source(app: App[None], title: str, hint: str, start: str = "") -> Path | None:

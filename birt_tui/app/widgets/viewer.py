@@ -25,4 +25,4 @@ def _launch(file: str) -> str:
 
     if not (data.is_picture(file) and os.path.isfile(file)):
         return f"There is no photo at {file}."
-    return f"The system has no viewer that opens {file}." * bool(typer.launch(file, wait=True))
+    return f"The system has no viewer that opens {file}." if typer.launch(file, wait=True) else ""

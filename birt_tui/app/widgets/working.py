@@ -84,7 +84,7 @@ class WorkingScreen(MainScreen):
         activity, done, total = self._progress
         share = line(bar(done / total, size.width // 5), f"{done / total:5.0%}  ") if total else ""
         clock = f"{format_duration(time.monotonic() - self._since)} · esc cancels"
-        activity += f" {done:,}" * bool(done and not total)
+        activity += f" {done:,}" if done and not total else ""
         return [spread(f"{activity}…", line(share, text(clock, MUTED)), size.width)]
 
     def refused(self, error: InputError) -> None:

@@ -59,7 +59,7 @@ COLUMNS = {
         _shared("Balanced", 11),
         _shared("Average", 10),
         _shared("Forgot", 10),
-        _shared("State", 11),
+        _shared("Memory", 11),
         _shared("Time", 10),
         MADE,
         TAGS,
@@ -67,8 +67,8 @@ COLUMNS = {
     )
 }
 # Until the user chooses: each column, and the table's width from which it is shown.
-_AUTOMATIC = {"Id": 100, "Method": 0, "Data": 110, "Seed": 0, "Status": 0, "Last": 0}
-_AUTOMATIC |= {"Average": 120, "Forgot": 130, "Time": 90, "Made": 0}
+_AUTOMATIC = {"Id": 110, "Method": 0, "Data": 120, "Seed": 0, "Status": 0, "Last": 0}
+_AUTOMATIC |= {"Average": 130, "Forgot": 140, "Time": 100, "Made": 90}
 
 
 @cache

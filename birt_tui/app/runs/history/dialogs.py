@@ -1,14 +1,27 @@
-"""The dialogs that rename, tag and delete runs."""
+"""The history's dialogs, which rename, tag and delete runs, and choose the columns."""
 
 from collections.abc import Sequence
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.screen import ModalScreen
 
 from birt_engine import InputError
+from birt_engine.common import counted
+from birt_engine.config import preset_fields
 from birt_engine.runs import Run, annotate, parse_tags
 from birt_tui.app.background import in_background
 from birt_tui.app.base import BaseApp
+from birt_tui.app.runs.history.columns import COLUMNS, column_titled
 from birt_tui.app.runs.history.scanner import Entry
-from birt_tui.app.widgets.cells import left, plural
-from birt_tui.app.widgets.dialogs import Prompt, Question
+from birt_tui.app.runs.history.table import RunTable
+from birt_tui.app.themes import MUTED, WARNING
+from birt_tui.app.widgets.cells import left, line, spread, text, value_text
+from birt_tui.app.widgets.dialogs import Prompt, Question, frame
+from birt_tui.app.widgets.row_list import RowList
 
 _NAMED = 5
 
@@ -24,8 +37,7 @@ async def describe(app: BaseApp, entry: Entry) -> None:
     fields = {"Name": run.record.name, "Tags": " ".join(annotations.tags), "Note": annotations.note}
     hint = f"A new name for run {run.id}, tags to filter by, and a note. Tab moves between them."
     await app.push_screen_wait(Prompt("Describe", hint, fields, keep))
-    job = app.queue.job_of(run)
-    for other in filter(None, [app.shown_run, job.run if job else None]):
+    for other in filter(None, [app.shown_run, *app.queue.runs]):
         if other.path == run.path:
             other.record = run.record
 
@@ -40,8 +52,8 @@ async def tag(app: BaseApp, entries: Sequence[Entry]) -> None:
             own = [tag for tag in entry.annotations.tags if tag not in shared]
             annotate(entry.run, list(dict.fromkeys([*own, *parse_tags(typed)])))
 
-    title = f"Tag {plural(len(entries), 'run') if others else entries[0].summary.name}"
-    hint = "Words apart by spaces. Filtering by #word finds them."
+    title = f"Tag {counted(len(entries), 'run') if others else entries[0].summary.name}"
+    hint = "Separate the tags with spaces. Filtering by #tag finds the runs again."
     await app.push_screen_wait(Prompt(title, hint, {"Tags": " ".join(shared)}, keep))
 
 
@@ -49,7 +61,7 @@ async def delete(app: BaseApp, runs: Sequence[Run]) -> None:
     """None is deleted while one of them trains, or is a model's version."""
     try:
         for run in runs:
-            if app.queue.job_of(run):
+            if app.queue.holds(run):
                 raise InputError(f"Run {run.id} is training or queued", "Stop it first, with s.")
             if model := run.listing_model():
                 raise InputError(
@@ -73,6 +85,62 @@ def _question(runs: Sequence[Run]) -> Question:
         facts = [f"Run {runs[0].id} loses its history and its weights. This cannot be undone."]
         return Question(f"Delete {runs[0].record.name}?", facts, {"y": "Delete"})
     facts = [f"{run.id}  {left(run.record.name, 46).plain}" for run in runs[:_NAMED]]
-    facts += [f"and {len(runs) - _NAMED:,} more"] * (len(runs) > _NAMED)
+    facts += [f"and {len(runs) - _NAMED:,} more"] if len(runs) > _NAMED else []
     facts += ["", "They lose their histories and their weights. This cannot be undone."]
     return Question(f"Delete {len(runs):,} runs?", facts, {"y": "Delete all"})
+
+
+class ColumnList(RowList[str]):
+    CLICKS_TO_CHOOSE = 1
+    BINDINGS: ClassVar = [Binding("space", "choose", show=False)]
+
+    def __init__(self, table: RunTable) -> None:
+        super().__init__()
+        self._table = table
+        self._varying = {
+            key
+            for key in preset_fields().keys() - {"name", "seed", "method"}
+            if len({value_text(entry.settings.get(key)) for entry in table.entries[:200]}) > 1
+        }
+
+    def on_mount(self) -> None:
+        """Results first, and then the settings in which the runs differ."""
+        keys = [key for key in preset_fields() if "." in key]
+        self.set_rows([*COLUMNS, *sorted(keys, key=lambda key: key not in self._varying)])
+
+    def draw_row(self, row: str, width: int) -> Content:
+        is_chosen = row in self._table.titles
+        remark = text("differs" if row in self._varying else "", MUTED)
+        if is_chosen and column_titled(row) not in self._table.widths():
+            remark = text("no room", WARNING)
+        box = text("✓ ", "$text-success") if is_chosen else text("· ", MUTED)
+        return spread(line(box, row), remark, width - 1)
+
+
+class ColumnChoice(ModalScreen[None]):
+    """The table behind it follows each choice."""
+
+    BINDINGS: ClassVar = [
+        Binding("escape,v", "dismiss", "Close"),
+        Binding("a", "automatic", "Automatic"),
+    ]
+
+    def __init__(self, table: RunTable) -> None:
+        super().__init__()
+        self._table, self._list = table, ColumnList(table)
+
+    def compose(self) -> ComposeResult:
+        with frame("Columns", "space shows or hides · a automatic · esc"):
+            yield self._list
+
+    @on(RowList.Chosen)
+    def _toggle(self) -> None:
+        titles = set(self._table.titles) ^ {self._list.current}
+        self._choose([title for title in self._list.rows if title in titles] or ["Status"])
+
+    def action_automatic(self) -> None:
+        self._choose([])
+
+    def _choose(self, titles: list[str]) -> None:
+        self._table.choose_columns(titles)
+        self._list.refresh()

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from birt_engine import InputError, RunSummary
 from birt_engine.common import runs_folder
 from birt_engine.config import settings_of
 from birt_engine.runs import LIVE_STATUSES, Annotations, Run, read_annotations
+from birt_engine.studies.reports import distinct_names
 
 _SETTLED_SECONDS = 3  # a younger folder may change again within its clock's last tick
 
@@ -25,6 +27,7 @@ class Entry:
     status: str  # the summary's, or what the queue knows better
     annotations: Annotations = field(default_factory=Annotations)
     fault: InputError | None = None  # why its annotations are missing
+    name: str = ""  # with what tells it from other runs of the same name
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -50,12 +53,24 @@ def _without_collection() -> Iterator[None]:
         gc.enable()
 
 
-class RunScanner:
+class _Scanner:
     def __init__(self) -> None:
         self._settled: dict[str, tuple[float, Entry]] = {}
+        self._named: list[tuple[str, str]] = []
+        self._names: dict[str, str] = {}
+        self._lock = threading.Lock()
 
-    @_without_collection()
     def scan(self) -> tuple[list[Entry], list[InputError]]:
+        """Every run, and why any others cannot be read."""
+        with self._lock, _without_collection():
+            entries, unreadable = self._read()
+            if (named := [(e.summary.id, e.summary.name) for e in entries]) != self._named:
+                self._named, self._names = named, distinct_names(e.summary for e in entries)
+        for entry in entries:
+            entry.name = self._names.get(entry.summary.id, entry.summary.name)
+        return entries, unreadable
+
+    def _read(self) -> tuple[list[Entry], list[InputError]]:
         """Files are replaced by renaming, so a folder's time tells whether any has changed."""
         folders: dict[str, float] = {}
         with suppress(OSError), os.scandir(runs_folder()) as listing:
@@ -78,3 +93,6 @@ class RunScanner:
                 settled[path] = changed, entry
         self._settled = settled
         return entries, unreadable
+
+
+scan_entries = _Scanner().scan  # the screens share what it has read

@@ -11,17 +11,17 @@ from textual.containers import Vertical
 from textual.widgets import Input, Static
 
 from birt_engine import InputError
+from birt_engine.common import counted
 from birt_engine.runs import Run, model_names
 from birt_tui.app.background import in_background
 from birt_tui.app.runs.actions import RunActionsScreen
 from birt_tui.app.runs.history import dialogs as run_dialogs
-from birt_tui.app.runs.history.column_choice import ColumnChoice
+from birt_tui.app.runs.history.dialogs import ColumnChoice
 from birt_tui.app.runs.history.filtering import filter_words
-from birt_tui.app.runs.history.footnotes import draw_footnotes
-from birt_tui.app.runs.history.scanner import Entry, RunScanner
-from birt_tui.app.runs.history.table import Group, RunTable
+from birt_tui.app.runs.history.scanner import Entry, scan_entries
+from birt_tui.app.runs.history.table import Group, RunTable, draw_footnotes
 from birt_tui.app.themes import WARNING
-from birt_tui.app.widgets.cells import joined, plural, text
+from birt_tui.app.widgets.cells import joined, text
 from birt_tui.app.widgets.sheet import Sheet
 
 _SCAN_SECONDS = 2.0
@@ -30,15 +30,20 @@ _SCAN_SECONDS = 2.0
 class HistoryScreen(RunActionsScreen):
     AUTO_FOCUS = "RunTable"
     BINDINGS: ClassVar = [
-        Binding("space", "mark", "Mark", tooltip="Mark the run, to compare, tag or delete several"),
-        Binding("c", "compare", "Compare", tooltip="Compare the marked runs"),
         Binding(
-            "g", "table", "Table", tooltip="Means and spreads of the sweep, or the marked runs"
+            "space", "mark", "Mark", tooltip="Mark a run or a sweep, to act on several at once"
         ),
+        Binding("c,g", "compare", "Compare", tooltip="Compare a sweep's runs, or the marked ones"),
         Binding("u", "use", "Use", tooltip="Test, try, teach or export the run's model"),
         Binding("r", "resume", "Resume", tooltip="Carry on from the last checkpoint"),
         Binding("s", "stop", "Stop", tooltip="Stop the run, or take it off the queue"),
-        Binding("slash", "filter", "Filter", tooltip="Filter the runs", priority=True),
+        Binding(
+            "slash",
+            "filter",
+            "Filter",
+            tooltip="Filter by words, #tags, seed=1 or last>80",
+            priority=True,
+        ),
         Binding("n", "describe", "Describe", tooltip="Rename the run, tag it or write a note"),
         Binding("d,delete", "delete", "Delete", tooltip="Delete the run, or the marked runs"),
         Binding("t", "tag", "Tag", tooltip="Tag the run, or the marked runs"),
@@ -46,7 +51,9 @@ class HistoryScreen(RunActionsScreen):
         Binding("v", "columns", "Columns", tooltip="Choose the columns"),
         Binding("o", "sort", "Sort", tooltip="Sort by the next column"),
         Binding("O", "reverse", "Reverse", show=False, tooltip="Reverse the order"),
-        Binding("a", "mark_all", "Mark all", show=False, tooltip="Mark all that the filter leaves"),
+        Binding(
+            "a", "mark_all", "Mark all", show=False, tooltip="Mark all the runs that are shown"
+        ),
         Binding("e", "edit", "Edit", show=False, tooltip="Copy the run's preset to the editor"),
         Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or the marks"),
         Binding("down", "leave_filter", show=False),
@@ -56,7 +63,6 @@ class HistoryScreen(RunActionsScreen):
         super().__init__()
         self.table = RunTable()
         self.has_scanned = False
-        self._scanner = RunScanner()
         self._unreadable: list[InputError] = []
         self._next_scan = 0.0
 
@@ -81,12 +87,10 @@ class HistoryScreen(RunActionsScreen):
 
     def possible_actions(self) -> dict[str, bool]:
         table = self.table
-        is_in_sweep = any(entry.summary.sweep for entry in table.at_cursor)
         possible = super().possible_actions()
         return possible | {
             "describe": self.selected_run() is not None,
             "model": self._model_at_cursor is not None or possible["use"],
-            "table": is_in_sweep or bool(table.marked),
             **dict.fromkeys(("tag", "delete"), bool(table.marked or table.rows)),
         }
 
@@ -101,7 +105,7 @@ class HistoryScreen(RunActionsScreen):
     @work(exclusive=True, group="scan")
     async def _scan(self) -> None:
         self._next_scan = float("inf")
-        entries, self._unreadable = await in_background(self._scanner.scan)
+        entries, self._unreadable = await in_background(scan_entries)
         self._next_scan = time.monotonic() + _SCAN_SECONDS
         for entry in entries:
             entry.status = self.app.queue.status_of(entry.run, entry.summary.status)
@@ -120,8 +124,8 @@ class HistoryScreen(RunActionsScreen):
             remedy = "No runs yet.\n\nStart one from Presets (f2), with ctrl+r."
             empty.update("No run matches.\n\nEsc clears the filter." if table.entries else remedy)
         empty.display = not table.rows
-        count = plural(len(table.entries), "run")
-        marked = text(f"{len(table.marked)} marked" * bool(table.marked), WARNING)
+        count = counted(len(table.entries), "run")
+        marked = text(f"{len(table.marked)} marked" if table.marked else "", WARNING)
         title = joined([f"{len(table.matching):,} of {count}" if table.words else count, marked])
         if (pane := self.query_one("#runs")).border_title != title.markup:
             pane.border_title = title
@@ -187,18 +191,16 @@ class HistoryScreen(RunActionsScreen):
         self.app.push_screen(ColumnChoice(self.table))
 
     def action_compare(self) -> None:
-        from birt_tui.app.studies.compare import CompareScreen
-
-        if len(self.table.marked) < 2:
+        table, chosen = self.table, self.table.selected
+        sweep = chosen[0].summary.sweep if chosen else None
+        members = [entry for entry in table.entries if sweep and entry.summary.sweep == sweep]
+        if table.marked and set(chosen) != set(members):
+            sweep, members = None, chosen
+        if len(members) < (1 if sweep else 2):
             self.app.tell("Mark two or more runs with space, then press c.")
-        else:
-            self.app.push_screen(CompareScreen([entry.run for entry in self.table.selected]))
-
-    def action_table(self) -> None:
-        table = self.table
-        sweep = None if table.marked else table.at_cursor[0].summary.sweep
-        chosen = [e for e in table.entries if e.summary.sweep == sweep] if sweep else table.selected
-        self.app.call_later(self.app.show_table, sweep, [entry.run for entry in chosen])
+            return
+        table.marked = []  # or they would surprise the next key, such as d
+        self.app.call_later(self.app.show_table, sweep, [entry.run for entry in members])
 
     @work
     async def action_model(self) -> None:

@@ -1,25 +1,64 @@
-"""The table of runs, in which a sweep's runs stand together, and so do a model's versions."""
+"""The table of runs and the notes under it. A sweep's runs stand together, as do versions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import ClassVar
 
+from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
 
-from birt_engine import RunSummary
+from birt_engine import InputError, RunSummary
+from birt_engine.common import counted
+from birt_engine.runs import caveats_of
 from birt_tui.app.preferences import read_preference, save_preference
 from birt_tui.app.runs.history import columns
 from birt_tui.app.runs.history.filtering import matches
-from birt_tui.app.runs.history.lineage import lessons_by_parent, with_lessons
 from birt_tui.app.runs.history.scanner import Entry
-from birt_tui.app.themes import HEADING, MUTED, WARNING
-from birt_tui.app.widgets.cells import Piece, bar, left, line, plural, right, spread, text
+from birt_tui.app.themes import ERROR, HEADING, MUTED, WARNING
+from birt_tui.app.widgets.cells import (
+    BLANK,
+    Piece,
+    bar,
+    joined,
+    left,
+    line,
+    right,
+    spread,
+    text,
+    wrapped,
+)
 from birt_tui.app.widgets.row_list import RowList
+from birt_tui.run_columns import interval_of
 
+Lessons = Mapping[Entry, list[Entry]]
 _DEEPEST_INDENT = 4
+_NOTE_LINES = 3
+_OF_A_SWEEP = "A sweep. c shows its curves and its table, and enter folds it."
+_OF_A_MODEL = "A model. Enter shows or hides its versions' runs, and m opens the model."
+
+
+def lessons_by_parent(entries: Sequence[Entry]) -> Lessons:
+    """Where a parent is deleted or filtered out, its nearest ancestor stands in."""
+    by_id = {entry.summary.id: entry for entry in entries}
+    lessons = defaultdict(list)
+    for entry in entries:
+        chain = entry.summary.inherited.chain if entry.summary.inherited else []
+        if parents := [by_id[link.id] for link in chain if link.id in by_id]:
+            lessons[parents[-1]].append(entry)
+    return lessons
+
+
+def with_lessons(roots: Sequence[Entry], lessons: Lessons) -> Iterator[tuple[Entry, int]]:
+    """Each with its depth. A chain of lessons may be longer than Python's stack."""
+    waiting = [(root, 0) for root in reversed(roots)]
+    while waiting:
+        yield (found := waiting.pop())
+        waiting += [(lesson, found[1] + 1) for lesson in reversed(lessons.get(found[0], []))]
 
 
 @dataclass
@@ -39,7 +78,7 @@ def _identity(row: Entry | Group | None) -> Path | str | None:
     return row.run.path if isinstance(row, Entry) else row.key if row else None
 
 
-def _name(summary: RunSummary, depth: int) -> str:
+def _name(summary: RunSummary, distinct_name: str, depth: int) -> str:
     """Under its sweep or its parent, a run that was not renamed goes by what sets it apart."""
     if depth and summary.inherited:
         own = summary.name.removeprefix(f"{summary.inherited.chain[0].name} ")
@@ -49,7 +88,7 @@ def _name(summary: RunSummary, depth: int) -> str:
     if summary.model:
         return f"  {summary.version or '·'} {summary.change}"
     if not summary.sweep:
-        return summary.name
+        return distinct_name
     label = summary.name.partition(", ")[2].rpartition(", seed ")[0] or summary.sweep_variant
     return f"  {label if label and summary.name == summary.preset.name else summary.name}"
 
@@ -61,6 +100,10 @@ def _cell(column: columns.Column, piece: Piece, width: int) -> Content:
 
 
 class RunTable(RowList[Entry | Group]):
+    BINDINGS: ClassVar = [
+        Binding("enter", "choose", "Open", False, tooltip="Open a run, or fold a sweep or a model")
+    ]
+
     @dataclass
     class Rearranged(Message):
         pass
@@ -108,7 +151,9 @@ class RunTable(RowList[Entry | Group]):
         for top in tops.values():
             if isinstance(top, Group):
                 rows.append(top)
-            roots = [top] if isinstance(top, Entry) else top.entries * (not self._is_folded(top))
+            roots = (
+                [top] if isinstance(top, Entry) else top.entries if not self._is_folded(top) else []
+            )
             for entry, depth in with_lessons(roots, lessons):
                 rows.append(entry)
                 self._depths[entry] = depth
@@ -172,11 +217,14 @@ class RunTable(RowList[Entry | Group]):
     def draw_row(self, row: Entry | Group, width: int) -> Content:
         if isinstance(row, Group):
             return self._draw_group(row, width)
-        name = _name(row.summary, self._depths[row])
+        name = _name(row.summary, row.name, self._depths[row])
         widths = self.widths()
         label = line(
             name,
-            text(f" {columns.tags_text(row)}".rstrip() * (columns.TAGS not in widths), columns.TAG),
+            text(
+                f" {columns.tags_text(row)}".rstrip() if columns.TAGS not in widths else "",
+                columns.TAG,
+            ),
         )
         cells = (
             _cell(column, label if column is columns.NAME else column.draw(row), room)
@@ -189,7 +237,7 @@ class RunTable(RowList[Entry | Group]):
         finished = statuses.pop("finished", 0)
         others = [f"{count} {status}" for status, count in statuses.most_common(width // 40)]
         if group.is_model:
-            counts = f"a model, {plural(finished, 'version')}"
+            counts = f"a model, {counted(finished, 'version')}"
             state = text(", ".join([counts, *others]) + " ", MUTED)
         else:
             counts = ", ".join([f"{finished}/{len(group.entries)} finished", *others])
@@ -197,3 +245,37 @@ class RunTable(RowList[Entry | Group]):
             state = line(text(counts, MUTED), " ", bar(share, width // 10), f"{share:5.0%} ")
         title = text(f"{'▶' if self._is_folded(group) else '▼'} {group.name}", HEADING)
         return spread(title, state, width)
+
+
+def _about(entry: Entry, width: int) -> Iterator[Content]:
+    summary = entry.summary
+    facts: list[Piece] = [
+        text(summary.id, MUTED),
+        entry.name,
+        summary.sweep_variant or summary.change or "",
+    ]
+    yield joined([*facts, text(summary.cause or columns.MADE.draw(entry), MUTED)])
+    if interval := interval_of(summary):
+        low, high = interval
+        scored = (
+            f"Scored on {summary.scored_images} images: {low:.0f} to {high:.0f}% (95% interval)"
+        )
+        yield text(scored, MUTED)
+    note = text(entry.fault, ERROR) if entry.fault else entry.annotations.note
+    yield from wrapped(joined([text(columns.tags_text(entry), columns.TAG), note]), width)[
+        :_NOTE_LINES
+    ]
+
+
+def draw_footnotes(table: RunTable, unreadable: list[InputError], size: Size) -> list[Content]:
+    if isinstance(row := table.current, Entry):
+        first, *others = _about(row, size.width)
+    else:
+        first, others = BLANK, []
+        if row:
+            first = text(_OF_A_MODEL if row.is_model else _OF_A_SWEEP, MUTED)
+    caveats = caveats_of(*(entry.run.preset for entry in table.entries))
+    others.append(joined(text(caveat, WARNING) for caveat in caveats))
+    if unreadable:
+        others.append(text(f"{len(unreadable)} skipped. {unreadable[0]}", ERROR))
+    return [left(note, size.width) for note in [first, *filter(None, others)]]

@@ -45,7 +45,7 @@ def _notes(view: RunView, width: int) -> Iterator[Content]:
 
 def _name(view: RunView, variant: runs.Variant) -> str:
     is_tuned = view.preset.finetunes and variant.model not in view.preset.traits.untuned_models
-    stage = ", fine-tuned" if variant.finetuned else ", before tuning" * is_tuned
+    stage = ", fine-tuned" if variant.finetuned else ", before tuning" if is_tuned else ""
     return variant.model + stage
 
 
@@ -74,7 +74,7 @@ def _matrix(metrics: runs.Metrics, cell: Size) -> list[Content]:
 def _errors(evaluation: runs.Evaluated, cell: Size) -> list[Content]:
     """The diagonal holds the errors that stay within the image's own task."""
     shares = [
-        [100 * (n - correct * (task == other)) / sum(row) for other, n in enumerate(row)]
+        [100 * (n - (correct if task == other else 0)) / sum(row) for other, n in enumerate(row)]
         for task, (row, correct) in enumerate(
             zip(evaluation.confusion, evaluation.correct, strict=True)
         )
@@ -100,10 +100,10 @@ def draw_accuracy_card(view: RunView, size: Size) -> list[Content]:
     room = size.height - len(lines)
     matrix = heat_map(metrics.accuracy_matrix, cell_size(tasks, Size(size.width, room)))
     if len(matrix) <= room and matrix[0].cell_length <= size.width:
-        return [*lines, *[BLANK] * (len(matrix) < room), *matrix]
+        return [*lines, *([BLANK] if len(matrix) < room else []), *matrix]
     by_task = " ".join(f"{value:.0f}" for value in metrics.accuracy_matrix[-1])
     rows = [text("On each task now", MUTED), *wrapped(by_task, size.width)]
-    return [*lines, *[BLANK] * (len(rows) < room), *rows] if len(rows) <= room else lines
+    return [*lines, *([BLANK] if len(rows) < room else []), *rows] if len(rows) <= room else lines
 
 
 class AccuracyPanel(Panel):
@@ -186,7 +186,9 @@ class AccuracyPanel(Panel):
                     metrics.task_incremental_accuracy,
                 )
                 last = runs.marked_percent(metrics.last_accuracy, view.preset, variant.finetuned)
-                name = _name(view, variant) + " ◂" * (variant == runs.headline_variant(view.preset))
+                name = _name(view, variant) + (
+                    " ◂" if variant == runs.headline_variant(view.preset) else ""
+                )
                 row = line(
                     text("▌" if variant == shown else " ", "$primary"),
                     left(name, 27),

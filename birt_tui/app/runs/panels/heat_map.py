@@ -18,7 +18,7 @@ _SCALE = Gradient.from_colors("#1f2748", "#28508b", "#2a86a3", "#4ab5a5", "#a3e0
 
 
 @cache
-def _shade(percent: int) -> Style:
+def shade(percent: int) -> Style:
     colour = _SCALE.get_color(percent / 100)
     return Style(background=colour, foreground=colour.get_contrast_text(1.0))
 
@@ -50,7 +50,7 @@ def heat_map(
     heading = "".join(_aligned(str(task + 1), cell.width) for task in range(len(rows)))
     lines = [line(text(" " * LABEL_WIDTH + heading, MUTED), *margin[:1])]
     for task, row in enumerate(rows, 1):
-        shades = [_shade(round(100 * value / brightest)) for value in row]
+        shades = [shade(round(100 * value / brightest)) for value in row]
         blanks = (Content.styled(" " * cell.width, shade) for shade in shades)
         padding = [line(" " * LABEL_WIDTH, *blanks)] * (cell.height // 2)
         numbers = line(

@@ -6,12 +6,12 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.geometry import Size
 
-from birt_engine.common import format_bytes
+from birt_engine.common import counted, format_bytes
 from birt_engine.runs import caveats_of_figure
 from birt_engine.runs import events as ev
 from birt_tui.app.runs.panels.panel import Panel, RunView
 from birt_tui.app.themes import ERROR, MUTED, WARNING
-from birt_tui.app.widgets.cells import left, line, paragraphs, plural, text
+from birt_tui.app.widgets.cells import left, line, paragraphs, text
 from birt_tui.app.widgets.sheet import Page
 from birt_tui.descriptions import describe_milestone
 
@@ -30,14 +30,14 @@ def _entry(view: RunView, event: ev.Event) -> tuple[str, str]:
         case ev.Noted():
             return event.text, ""
         case ev.Prepared():
-            classes = plural(len(event.class_names), "class")
+            classes = counted(len(event.class_names), "class")
             images = f"{sum(event.train_counts):,} training images"
             return f"{classes}, {images}, {event.parameters:,} parameters", ""
         case ev.PhaseBegan():
             return f"Task {event.task + 1}: {event.phase}", MUTED
         case ev.MemoryUpdated():
-            held = plural(sum(event.counts), "exemplar")
-            return f"The buffer holds {held}, {format_bytes(event.stored_bytes)}", ""
+            held = counted(sum(event.counts), "row")
+            return f"The memory holds {held}, {format_bytes(event.stored_bytes)}", ""
         case ev.WeightsSaved():
             return f"Saved the weights, SHA-256 {event.sha256[:16]}…", ""
         case ev.StatusChanged():

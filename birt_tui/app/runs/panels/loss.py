@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine.runs import Curve, FitPhase
-from birt_tui.app.runs.panels.panel import Panel, RunView, step_task
+from birt_tui.app.runs.panels.panel import STEP_TASK, Panel, RunView, step_task
 from birt_tui.app.themes import HEADING, MUTED, series_colour
 from birt_tui.app.widgets.cells import joined, left, line, spread, text
 from birt_tui.app.widgets.chart import Chart, Figure, Series, round_ticks, task_labels, thin
@@ -74,8 +74,8 @@ def recent_losses(view: RunView, task: int | None = None) -> dict[str, float]:
 
 class LossPanel(Panel, can_focus=True):
     BINDINGS: ClassVar = [
-        Binding("left", "step(-1)", "Previous task", show=False),
-        Binding("right", "step(1)", "Task", key_display="←→", tooltip="Show the next task"),
+        Binding("left", "step(-1)", "Previous task", show=False, tooltip=STEP_TASK),
+        Binding("right", "step(1)", "Task", key_display="←→", tooltip=STEP_TASK),
         Binding("t", "terms", "Terms", tooltip="Show the loss's terms apart, or its total"),
         Binding("l", "scale", "Scale", tooltip="Use a log or a linear scale"),
     ]
@@ -117,7 +117,7 @@ class LossPanel(Panel, can_focus=True):
                 entries.append(text(f"{term} {recent[term]:.3g}", MUTED))
         if not self.options.terms_apart:
             entries.insert(0, text(f"total {recent['total']:.3g}"))
-        tuning = text("═ fine-tuning" * self.view.preset.finetunes, _TUNING_COLOUR)
+        tuning = text("═ fine-tuning" if self.view.preset.finetunes else "", _TUNING_COLOUR)
         return [left(joined([*entries, tuning], "  "), size.width)]
 
     def _set(self, options: LossOptions) -> None:

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine.runs import Firings
-from birt_tui.app.runs.panels.panel import Panel, RunView, step_task
+from birt_tui.app.runs.panels.panel import STEP_TASK, Panel, RunView, step_task
 from birt_tui.app.themes import FAINT, HEADING, MUTED, series_colour
 from birt_tui.app.widgets.cells import BLANK, Piece, left, line, paragraphs, right, text, wrapped
 from birt_tui.app.widgets.sheet import Page
@@ -86,7 +86,7 @@ def draw_noise_card(view: RunView, size: Size) -> list[Content]:
         row = line(row, *rates[: (size.width - row.cell_length) // 7])
         if size.height >= 2 * len(gates):
             lines += [row, _timeline(_firings(view, gate, None), size.width)]
-            lines += [BLANK] * (size.height >= 3 * len(gates) - 1)
+            lines += [BLANK] if size.height >= 3 * len(gates) - 1 else []
         else:
             lines.append(row)
     return lines
@@ -94,15 +94,8 @@ def draw_noise_card(view: RunView, size: Size) -> list[Content]:
 
 class NoisePanel(Panel):
     BINDINGS: ClassVar = [
-        Binding("left", "step(-1)", "Previous task", show=False, priority=True),
-        Binding(
-            "right",
-            "step(1)",
-            "Task",
-            key_display="←→",
-            tooltip="Show the next task",
-            priority=True,
-        ),
+        Binding("left", "step(-1)", "Previous task", False, priority=True, tooltip=STEP_TASK),
+        Binding("right", "step(1)", "Task", key_display="←→", priority=True, tooltip=STEP_TASK),
     ]
     chosen: int | None = None
 

@@ -9,19 +9,19 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from birt_tui.app.runs.panels.accuracy import draw_accuracy_card
-from birt_tui.app.runs.panels.buffer import draw_buffer_card
 from birt_tui.app.runs.panels.loss import LossOptions, loss_figure
+from birt_tui.app.runs.panels.memory import draw_memory_card
 from birt_tui.app.runs.panels.noise import draw_noise_card
 from birt_tui.app.runs.panels.panel import Panel
 from birt_tui.app.widgets.chart import Chart
 from birt_tui.app.widgets.sheet import Sheet
 
-_DRAWINGS = {"accuracy": draw_accuracy_card, "buffer": draw_buffer_card, "noise": draw_noise_card}
+_DRAWINGS = {"accuracy": draw_accuracy_card, "memory": draw_memory_card, "noise": draw_noise_card}
 
 
 class Card(Vertical, can_focus=True):
     BINDINGS: ClassVar = [
-        Binding("enter", "open", "Open"),
+        Binding("enter", "open", "Open", tooltip="Open the card's panel"),
         Binding("left,up", "app.focus_previous", "Previous card", show=False),
         Binding("right,down", "app.focus_next", "Next card", show=False),
     ]
@@ -46,7 +46,7 @@ class OverviewPanel(Panel):
             yield Card("loss", "Loss per task", Chart())
             yield Card("accuracy", "Accuracy, %", Sheet())
         with Horizontal(id="lower-cards"):
-            yield Card("buffer", "Buffer contents", Sheet())
+            yield Card("memory", "Memory contents", Sheet())
             yield Card("noise", "Noise firing", Sheet(), "fired/chances · observed · set")
 
     def draw(self, is_live_update: bool = False) -> None:
@@ -54,7 +54,7 @@ class OverviewPanel(Panel):
         source = partial(loss_figure, view, LossOptions())
         self.query_one(Chart).show(source, at_once=not is_live_update)
         if not is_live_update:
-            legend = "═ fine-tuning" * view.preset.finetunes
+            legend = "═ fine-tuning" if view.preset.finetunes else ""
             self.query_one("#loss-card").border_subtitle = legend
         # Between milestones only the noise changes.
         milestones = len(view.history.milestones)

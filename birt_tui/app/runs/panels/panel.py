@@ -7,6 +7,8 @@ from textual.containers import Vertical
 from birt_engine import Preset
 from birt_engine.runs import Curve, ModelFile, Run, RunHistory
 
+STEP_TASK = "Show one task at a time, or all of them"
+
 
 @dataclass(frozen=True)
 class RunView:

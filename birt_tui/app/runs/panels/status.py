@@ -93,18 +93,20 @@ def _pace(view: RunView, with_hardware: bool) -> Content:
     if history.starts:
         start = history.starts[-1]
         memory = f" {format_bytes(history.device_bytes)}" if history.device_bytes else ""
-        parts += [start.hardware[:40] * with_hardware, start.device + memory]
+        parts += [start.hardware[:40] if with_hardware else "", start.device + memory]
     return joined(parts)
 
 
 def _cause(view: RunView, width: int) -> list[Content]:
     if view.is_active or view.status == "queued":
         return []
-    cause = view.cause or "Its process ended without a word." * (view.status == "interrupted")
+    cause = view.cause or (
+        "Its process was killed, or the machine went down." if view.status == "interrupted" else ""
+    )
     if not cause:
         return []
     style = WARNING if view.status in ("stopped", "interrupted") else ERROR
-    advice = " Press r to resume." * (view.status in RESUMABLE)
+    advice = " Press r to resume." if view.status in RESUMABLE else ""
     lines = paragraphs(cause + advice, width, style)
     if len(lines) > _CAUSE_LINES:
         lines[_CAUSE_LINES - 1 :] = [text(f"… The log (6) has the rest.{advice}", MUTED)]

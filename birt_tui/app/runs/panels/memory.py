@@ -1,21 +1,22 @@
-"""Buffer contents: how full the memory is, of which classes, and with which images."""
+"""The Memory panel: how full the memory is, of which classes, and with which images."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from PIL import Image
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.geometry import Size
 
-from birt_engine.common import format_bytes
+from birt_engine.common import counted, format_bytes
 from birt_tui.app.background import in_background
 from birt_tui.app.runs.panels.held_files import FileList, HeldFiles, held_files
 from birt_tui.app.runs.panels.panel import Panel, RunView
-from birt_tui.app.runs.panels.thumbnails import exemplars
 from birt_tui.app.themes import MUTED, series_colour
 from birt_tui.app.widgets.cells import (
     BLANK,
@@ -24,13 +25,12 @@ from birt_tui.app.widgets.cells import (
     left,
     line,
     paragraphs,
-    plural,
     right,
     text,
     widest,
     wrapped,
 )
-from birt_tui.app.widgets.gallery import PAGE_KEYS, Gallery
+from birt_tui.app.widgets.gallery import PAGE_KEYS, Album, Gallery
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
 
@@ -73,13 +73,13 @@ def _class_row(entry: HeldClass, most: int, name_width: int, width: int) -> Cont
 
 def draw_fill(view: RunView, size: Size) -> list[Content]:
     if not view.preset.has_memory:
-        return paragraphs(f"The {view.preset.method} method keeps no buffer.", size.width, MUTED)
+        return paragraphs(f"The {view.preset.method} method keeps no memory.", size.width, MUTED)
     if not (memory := view.history.memory):
         return paragraphs("Empty until task 1 has been trained and herded.", size.width, MUTED)
     held, size_limit, budget = sum(memory.counts), view.preset.memory.size, view.preset.memory.bytes
     share = memory.stored_bytes / budget if budget else held / size_limit
     fill = line(
-        text(f" {held:,}", "bold"), f"/{size_limit:,}" * (not budget), text(" exemplars", MUTED)
+        text(f" {held:,}", "bold"), f"/{size_limit:,}" if not budget else "", text(" rows", MUTED)
     )
     stored = format_bytes(memory.stored_bytes) + (f" of {format_bytes(budget)}" if budget else "")
     as_images = f"; as images {format_bytes(memory.image_bytes)}"
@@ -107,7 +107,7 @@ def _chips(entries: list[HeldClass], size: Size) -> list[Content] | None:
     return rows if len(rows) <= size.height else None
 
 
-def draw_buffer_card(view: RunView, size: Size) -> list[Content]:
+def draw_memory_card(view: RunView, size: Size) -> list[Content]:
     """In as much detail as has room."""
     lines, classes = draw_fill(view, size), held_classes(view)
     if not classes:
@@ -116,10 +116,10 @@ def draw_buffer_card(view: RunView, size: Size) -> list[Content]:
     tasks = []
     for task, group in groupby(classes, key=lambda entry: entry.task):
         counts = [entry.held for entry in group]
-        tasks.append(HeldClass(task, task, plural(len(counts), "class"), sum(counts)))
+        tasks.append(HeldClass(task, task, counted(len(counts), "class"), sum(counts)))
     least, most = min(entry.held for entry in classes), max(entry.held for entry in classes)
     each = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    summary = f"{plural(len(classes), 'class')} of {plural(len(tasks), 'task')}, {each} each"
+    summary = f"{counted(len(classes), 'class')} of {counted(len(tasks), 'task')}, {each} each"
     details = _bars(classes, room) or _chips(classes, room) or _bars(tasks, room)
     return [*lines, BLANK, *(details or wrapped(summary, size.width))]
 
@@ -139,7 +139,7 @@ class ClassList(RowList[HeldClass]):
         return _class_row(row, self.most, self.name_width, width - 1)
 
 
-class BufferPanel(Panel):
+class MemoryPanel(Panel):
     BINDINGS: ClassVar = [*PAGE_KEYS]
     _files: HeldFiles | str | None = None  # None until they are asked for
 
@@ -148,7 +148,7 @@ class BufferPanel(Panel):
         with Horizontal():
             yield ClassList(classes="pane")
             with Vertical():
-                yield Gallery("Exemplars")
+                yield Gallery("Images")
                 yield FileList(classes="pane")
                 yield Sheet(id="no-files")
 
@@ -176,7 +176,7 @@ class BufferPanel(Panel):
         note.display = self._has_files and not names.display
         self.query_one(Gallery).display = self.view.preset.keeps_thumbnails or not names.display
         if isinstance(files, dict):
-            names.border_subtitle = _NO_THUMBNAILS * (not self.view.preset.keeps_thumbnails)
+            names.border_subtitle = _NO_THUMBNAILS if not self.view.preset.keeps_thumbnails else ""
             names.show(files[entry.name] if entry else [])
         else:
             reason = files or "The files are named once the run has finished."
@@ -188,11 +188,35 @@ class BufferPanel(Panel):
         if not self.view.preset.keeps_thumbnails:
             thumbnails.present(f"{_NO_THUMBNAILS}. memory.thumbnails turns them on.")
         elif entry is None:
-            thumbnails.present("A class's exemplars will show here.")
+            thumbnails.present("A class's images will show here.")
         else:
             path = self.view.run.thumbnails_path(entry.label)
             side = self.view.preset.data.image_size
-            thumbnails.present(exemplars(entry.name, path, entry.held, side))
+            thumbnails.present(_album(entry.name, path, entry.held, side))
 
     def action_turn(self, pages: int) -> None:
         self.query_one(Gallery).turn(pages)
+
+
+def _album(name: str, path: Path, held: int, image_size: int) -> Album:
+    """`path` is a strip of square pictures."""
+
+    @cache
+    def strip() -> Image.Image:
+        with Image.open(path) as file:
+            return file.convert("RGB")
+
+    def picture(rank: int, side: int) -> Image.Image:
+        native = strip().height
+        if (rank + 1) * native > strip().width:
+            raise OSError("the strip ends early")
+        resampling = Image.Resampling.LANCZOS if side < native else Image.Resampling.NEAREST
+        square = strip().crop((rank * native, 0, (rank + 1) * native, native))
+        return square.resize((side, side), resampling)
+
+    ranks = [str(rank + 1) for rank in range(held)]
+    sides = tuple(side for side in (32, 24, 16, 12, 8) if side <= max(image_size, 16))
+    sides = (16, 8) if image_size <= 8 else sides  # or its pixels would differ in size
+    return Album(
+        path, name, "in herding order", ranks, picture, sides, 8, footnote="for display only"
+    )
