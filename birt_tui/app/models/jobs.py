@@ -92,10 +92,3 @@ def export_evaluation(run: Path, assessment: Assessment, folder: Path, _: Progre
 def export_history(run: Path, folder: Path, _: Progress) -> str:
     formats = ["csv", "json", "tensorboard"] if reports.has_tensorboard() else ["csv", "json"]
     return _write(folder, reports.export_files(Run(run), formats))
-
-
-def export_report(runs: list[Path], folder: Path, _: Progress) -> str:
-    report = reports.report_by_settings(reports.select(map(str, runs)))
-    measures = reports.default_measures(report.summaries)
-    files = reports.report_files(report, measures, ["png", "svg", "pdf"])
-    return _write(folder, files)

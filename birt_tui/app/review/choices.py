@@ -8,10 +8,11 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.geometry import Size
 
+from birt_engine.common import counted
 from birt_engine.inference import SortedPhoto
 from birt_engine.models import Review
 from birt_tui.app.themes import MUTED
-from birt_tui.app.widgets.cells import line, plural, spread, text
+from birt_tui.app.widgets.cells import line, spread, text
 from birt_tui.app.widgets.choice import NEW_CLASS, ClassChoice, Option
 from birt_tui.app.widgets.gallery import Album
 from birt_tui.app.widgets.pictures import fitted
@@ -65,7 +66,7 @@ def marked_album(photos: Sequence[SortedPhoto]) -> Album:
     files = [photo.path for photo in photos]
     return Album(
         files,
-        f"{plural(len(files), 'photo')} marked",
+        f"{counted(len(files), 'photo')} marked",
         "one answer labels them all",
         list(map(os.path.basename, files)),
         lambda place, side: fitted(files[place], Size(side, side)),

@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
+from birt_engine.common import counted
 from birt_engine.data import some
 from birt_engine.models import Review
 from birt_engine.runs import Run
@@ -19,7 +20,7 @@ from birt_tui.app.models.jobs import Listing, rank_photos
 from birt_tui.app.review.choices import ClassPrompt
 from birt_tui.app.review.labeller import Labeller
 from birt_tui.app.themes import MUTED
-from birt_tui.app.widgets.cells import joined, plural, spread, text
+from birt_tui.app.widgets.cells import joined, spread, text
 from birt_tui.app.widgets.dialogs import Question
 from birt_tui.app.widgets.path_prompt import ask_source
 from birt_tui.app.widgets.sheet import Sheet
@@ -100,7 +101,7 @@ class ReviewScreen(WorkingScreen):
         )
         if files := listing.unreadable:
             names = some(map(os.path.basename, files))
-            self.app.tell(names, f"Left out {plural(len(files), 'unreadable file')}", "warning")
+            self.app.tell(names, f"Left out {counted(len(files), 'unreadable file')}", "warning")
         self._labeller.redraw()
         self._status.redraw()
 
@@ -112,9 +113,9 @@ class ReviewScreen(WorkingScreen):
     def _draw_status(self, size: Size) -> list[Content]:
         source = self._folder.absolute().name if self._folder else "doubtful labels"
         waiting = sum(map(self._photos.is_open, self._photos.rows))
-        untaught = plural(len(self.review.untaught), "answer")
+        untaught = counted(len(self.review.untaught), "answer")
         if self._lesson:
-            untaught = plural(len(self._labeller.being_taught), "answer")
+            untaught = counted(len(self._labeller.being_taught), "answer")
         state = f"teaching {untaught}… " if self._lesson else f"{untaught} to teach "
         title = joined([text(f" {self.review.run.record.name}", "bold"), source])
         return [spread(title, joined([text(f"{waiting:,} to go", MUTED), state]), size.width)]
@@ -130,7 +131,7 @@ class ReviewScreen(WorkingScreen):
                 self._labeller.answer((photo, name) for photo in photos)
 
         if photos := self._photos.chosen:
-            title = f"The class of {plural(len(photos), 'photo')}"
+            title = f"The class of {counted(len(photos), 'photo')}"
             self.app.push_screen(ClassPrompt(title, self.review), use)
 
     def action_teach(self) -> None:

@@ -11,12 +11,13 @@ from textual.binding import Binding
 from textual.containers import Container
 from textual.content import Content
 
+from birt_engine.common import counted
 from birt_engine.runs import Assessment, Confusion
 from birt_tui.app.background import in_background
 from birt_tui.app.models.evaluation.tab import ModelTab
 from birt_tui.app.review.explanation import ExplanationScreen
 from birt_tui.app.themes import MUTED
-from birt_tui.app.widgets.cells import joined, left, line, plural, right, text, widest, wrapped
+from birt_tui.app.widgets.cells import joined, left, line, right, text, widest, wrapped
 from birt_tui.app.widgets.gallery import PAGE_KEYS, Album, Gallery, photo
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
@@ -63,7 +64,7 @@ class ConfusionsTab(ModelTab):
         headline = text("No image was misjudged.")
         for pair, count in pairs.most_common(1):
             names = joined((text(name, "bold") for name in pair), " and ")
-            both_ways = text(f", in {plural(count, 'image')}", MUTED)
+            both_ways = text(f", in {counted(count, 'image')}", MUTED)
             headline = line(text("Most confused: ", MUTED), names, both_ways)
         self.query_one(Sheet).show_fitted(lambda size: wrapped(headline, size.width))
         self.narrow_to(None)

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.geometry import Size
 
+from birt_engine.common import counted
 from birt_engine.runs import Assessment, Run, caveats_of_figure, marks
 from birt_tui.app.models.evaluation.tab import ModelTab
 from birt_tui.app.themes import HEADING, MUTED, WARNING
@@ -17,7 +18,6 @@ from birt_tui.app.widgets.cells import (
     left,
     line,
     paragraphs,
-    plural,
     right,
     spread,
     text,
@@ -42,9 +42,8 @@ def draw_headline(
         line(text("accuracy ", MUTED), text(f"{assessment.accuracy:.2f}{marks(caveats)}", "bold")),
         line(text("balanced ", MUTED), text(f"{assessment.balanced_accuracy:.2f}", "bold")),
     ]
-    counts = (
-        f"{plural(len(assessment.counted), 'image')} of {plural(len(assessment.by_class), 'class')}"
-    )
+    images, classes = len(assessment.counted), len(assessment.by_class)
+    counts = f"{counted(images, 'image')} of {counted(classes, 'class')}"
     source = text(f"{counts}: {assessment.source}", MUTED if is_own else "$text-accent")
     return [spread(name, joined(figures), size.width), left(source, size.width)]
 
@@ -83,7 +82,7 @@ def _draw(run: Run, assessment: Assessment, size: Size) -> Iterator[Content]:
     yield from (BLANK, line(text("Accuracy by confidence", HEADING), error))
     for each in reversed(assessment.calibration):
         yield _gauge(
-            f"{each.confidence:3.0f}% sure", each.accuracy, plural(each.images, "image"), width
+            f"{each.confidence:3.0f}% sure", each.accuracy, counted(each.images, "image"), width
         )
 
 

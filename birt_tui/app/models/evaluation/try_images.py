@@ -18,7 +18,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
-from birt_engine.common import no_progress
+from birt_engine.common import counted, no_progress
 from birt_engine.config import Data
 from birt_engine.inference import Prediction, heat_over
 from birt_engine.runs import Run
@@ -34,7 +34,6 @@ from birt_tui.app.widgets.cells import (
     joined,
     left,
     line,
-    plural,
     right,
     text,
     widest,
@@ -125,7 +124,7 @@ class TryTab(ModelTab):
         listing = self.query_one(AnswerList)
         listing.name_width = widest(os.path.basename(answer.file) for answer in answers)
         unknown = sum(bool(answer.prediction and answer.prediction.unknown) for answer in answers)
-        counts = [plural(len(answers), "image"), f"{unknown:,} unknown" if unknown else ""]
+        counts = [counted(len(answers), "image"), f"{unknown:,} unknown" if unknown else ""]
         listing.border_title = joined(["Answers", *counts])
         listing.set_rows(answers, 0)
         self.on_row_list_moved()
