@@ -17,9 +17,8 @@ from matplotlib.figure import Figure
 import birt_engine
 from birt_engine.studies.reports import report_by_settings, select
 from birt_engine.studies.reports.measures import estimate
-from birt_engine.studies.reports.paired import find_row, paired_difference
 from birt_engine.studies.reports.plot_style import figure_style
-from birt_engine.studies.reports.rows import Report, Row
+from birt_engine.studies.reports.rows import Report, Row, find_row, paired_difference
 
 LAST = "last_accuracy"
 CORRUPTED = ("no noise", "all noises", "the authors' noises")  # each run takes a minute more
@@ -61,10 +60,10 @@ def _by_cell(rows: Iterable[Row]) -> Cells:
 
 def _print_map(cells: Cells) -> None:
     _print_table(
-        ["Memory and tasks", "Method", "Last", "Less BiRT's", "Forgetting"],
+        ["Memory and tasks", "Method", "Last", "Difference from BiRT", "Forgetting"],
         [
             [
-                cell * (method == "birt"),
+                cell if method == "birt" else "",
                 method,
                 _spread(row.values(LAST)),
                 _difference(row, rows["birt"]),
@@ -102,7 +101,7 @@ def _corrupted_accuracy(run: str) -> float:
 def _print_parts(report: Report) -> None:
     reference = find_row(report, "no noise")
     _print_table(
-        ["Variant", "Last", "Less `no noise`", "Under corruptions"],
+        ["Variant", "Last", "Difference from `no noise`", "Under corruptions"],
         [
             [
                 str(row.variant),

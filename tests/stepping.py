@@ -4,9 +4,13 @@ import torch
 
 from benchmarks.baseline import FirstDraft, Replay
 from birt_engine.backbones.factory import build_backbone
+from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
+from birt_engine.data.images.image_set import Images
 from birt_engine.training.learner.learner import Learner
+from birt_engine.training.learner.method_modules import add_method_modules
+from tests.photos import tiny_model
 from tests.support import tiny_preset
 
 NOISES = ("label", "representation", "attention", "supervision")
@@ -98,3 +102,44 @@ def assert_matches_oracle(method, **tolerance):
 
 def gradients_of(module):
     return {name: weight.grad for name, weight in module.named_parameters()}
+
+
+IMAGES = Images(random_pixels(60), torch.arange(60) // 10)
+
+
+def learner_of(overrides, folder=None):
+    preset = tiny_preset({"model.init_std": 0.2, "model.blocks": 3} | overrides)
+    if folder:
+        preset = tiny_preset({"model.pretrained": str(tiny_model(folder))} | overrides)
+    backbone = load_pretrained(preset, folder, 6)[0] if folder else build_backbone(preset, 1, 6)
+    add_method_modules(backbone, preset)
+    return Learner(preset, backbone)
+
+
+@torch.no_grad()
+def learn_without_gradients(learner, task):
+    rows = torch.arange(30 * task, 30 * task + 30)
+    learner.enter(Task(rows, rows[:0], list(range(3 * task, 3 * task + 3)), 3 * task))
+    learner.give_data(IMAGES, Generators(0))
+    learner.method.before_training()
+    learner.method.begin_task()
+    for images, labels in learner.method.task_batches(8):
+        learner.method.losses(images, labels, {})
+    learner.method.after_training()
+
+
+@torch.no_grad()
+def shake(module, seed):
+    generator = torch.Generator().manual_seed(seed)
+    for weight in module.parameters():
+        weight += 0.05 * torch.randn(weight.shape, generator=generator)
+
+
+def features_and_scores(learner):
+    for task in range(2):
+        learner.method.logged_sums.clear()
+        learn_without_gradients(learner, task)
+    backbone = learner.backbone
+    with torch.no_grad():
+        features = backbone.classifier.features(backbone.represent(IMAGES.pixels))
+        return features.double().numpy(), backbone.classifier.head(features).numpy()

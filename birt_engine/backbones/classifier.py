@@ -24,8 +24,9 @@ class Head(nn.Linear):
     def regroup(self, sources: Sequence[Sequence[int]]) -> None:
         """Each class becomes the mean of these old classes, or zero if it has none."""
         self.out_features = len(sources)
+        groups = [torch.tensor(each, dtype=torch.int64) for each in sources]
         self._change_rows(
-            lambda old: torch.stack([old[list(s)].sum(dim=0) / max(len(s), 1) for s in sources])
+            lambda old: torch.stack([old[g].sum(dim=0) / max(len(g), 1) for g in groups])
         )
 
     def _change_rows(self, change: Callable[[Tensor], Tensor]) -> None:

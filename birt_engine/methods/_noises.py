@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from birt_engine.common.lazy import torch
-from birt_engine.config.schema.section import Section, Share
+from birt_engine.config.schema.section import AnySpelling, Section, Share
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     import numpy as np
     from torch import Tensor
 
+_EXTRAPOLATED = 5
 RowShare = Annotated[
     Share, Field(description="When it fires, the chance that each replayed row gets it.")
 ]
 
 
 class LabelNoise(Section):
-    """Some replayed rows get a random class among those seen."""
+    """Some replayed rows get a random class."""
 
     probability: Share = Field(0.005, description="Chance in each step that it fires (α_t).")
     percent: float = Field(
@@ -28,6 +31,11 @@ class LabelNoise(Section):
         le=100,
         description="Percent of the replayed rows, rounded down but at least one "
         "(percentage_change).",
+    )
+    classes: Annotated[Literal["seen", "current"], AnySpelling] = Field(
+        "seen",
+        description="The random class is one of all those `seen`, or as in the code of BiRT's "
+        "authors, one of the `current` task's.",
     )
 
 
@@ -38,6 +46,14 @@ class RepresentationNoise(Section):
     row_share: RowShare = 1.0
     concentration: float = Field(
         1.0, ge=0.01, le=100, description="Each pair's share λ is drawn from Beta(a, a) (a)."
+    )
+    one_share: bool = Field(False, description="One λ serves the batch, as in the authors' code.")
+    extrapolation: float = Field(
+        0.0,
+        ge=0,
+        le=10,
+        description=f"After mixing, a row of each of the batch's {_EXTRAPOLATED} commonest classes "
+        "moves away from another by this share of their distance. The authors' code has 0.5.",
     )
 
 
@@ -69,12 +85,12 @@ class Noise(Section):
 
 
 def noisy_labels(
-    labels: Tensor, classes_seen: int, settings: LabelNoise, rng: np.random.Generator
+    labels: Tensor, classes: Sequence[int], settings: LabelNoise, rng: np.random.Generator
 ) -> Tensor:
     """A copy in which some rows have a random class, which may be the one they had."""
     count = max(1, int(settings.percent * len(labels) / 100)) if settings.percent else 0
     rows = torch.from_numpy(rng.permutation(len(labels))[:count])
-    return labels.index_put((rows,), torch.from_numpy(rng.integers(classes_seen, size=count)))
+    return labels.index_put((rows,), torch.tensor(classes)[rng.integers(len(classes), size=count)])
 
 
 def draw_spared_rows(rows: int, share: float, rng: np.random.Generator) -> Tensor:
@@ -87,10 +103,21 @@ def draw_mixing(
 ) -> dict[str, Tensor]:
     """Each row's partner j, and its own share λ."""
     shares = rng.beta(settings.concentration, settings.concentration, rows)
+    if settings.one_share:
+        shares[:] = shares[0]
     return {
         "partners": torch.from_numpy(rng.permutation(rows)),
         "shares": torch.from_numpy(shares).float(),
     }
+
+
+def classmates(labels: Tensor) -> Tensor:
+    """For each row, the row that it is to move away from. For most, that is the row itself."""
+    others = torch.arange(len(labels))
+    for label in labels.bincount().argsort(descending=True, stable=True)[:_EXTRAPOLATED]:
+        rows = (labels == label).nonzero()[:, 0]
+        others[rows[:1]] = rows[-1:]
+    return others
 
 
 def mix(rows: Tensor, partners: Tensor, shares: Tensor) -> Tensor:

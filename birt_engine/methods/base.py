@@ -69,6 +69,7 @@ class Method:
     """A subclass's docstring describes it, and a nested `Settings` is its table in a preset."""
 
     title: ClassVar[str] = ""  # as papers write it, if that is not its name
+    checked_against: ClassVar[str] = "nothing"  # or a published figure, or its authors' code
     stores: ClassVar[Stored] = "nothing"  # with representations, g is frozen after task 1
     takes_gradients: ClassVar[bool] = True  # if not, `losses` sees each image once, as it is
     fills_memory: ClassVar[Filling] = "by herding"  # the other two ask `row_to_replace`
@@ -77,6 +78,8 @@ class Method:
     model_names: ClassVar[tuple[str, ...]] = ("working",)  # the first gives the headline
     untuned_models: ClassVar[tuple[str, ...]] = ()  # those that fine-tuning does not move
     reads: ClassVar[tuple[str, ...]] = ()  # the keys under `loss` and `evaluation` that it uses
+    replay_weight: ClassVar[float] = 0.4  # `loss.replay`, where a preset does not set it
+    kept_per_class: ClassVar[tuple[str, ...]] = ()  # those of `kept` with a row for each class
     tables: ClassVar[Mapping[str, type[Section]]] = {}  # those not under the method's name
     task: Task
     absent: Tensor  # for each class seen, whether the task has no image of it
@@ -97,6 +100,13 @@ class Method:
     @classmethod
     def description(cls) -> str:
         return (cls.__doc__ or "").strip().partition("\n")[0]
+
+    @classmethod
+    def filling(cls, preset: CommonSettings) -> Filling:
+        """`fills_memory`, unless `memory.selection` takes its place."""
+        if preset.memory.selection == "auto" or cls.fills_memory == "before training":
+            return cls.fills_memory
+        return "by herding" if preset.memory.selection == "herding" else "each step"
 
     @classmethod
     def gates(cls, preset: CommonSettings) -> dict[str, float]:
@@ -140,9 +150,13 @@ class Method:
         return {}
 
     @classmethod
+    def margin(cls, preset: CommonSettings) -> float:
+        return preset.loss.old_class_margin if "loss.old_class_margin".startswith(cls.reads) else 0
+
+    @classmethod
     def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:
         """Warnings for the plan, given the fewest steps of any task after the first."""
-        margin = preset.loss.old_class_margin * "loss.old_class_margin".startswith(cls.reads)
+        margin = cls.margin(preset)
         if steps < (needed := round(_STEPS_PER_MARGIN * margin * preset.training.accumulation)):
             yield (
                 f"A task has only {steps} steps, too few for its classes to overcome a margin of "
@@ -161,7 +175,7 @@ class Method:
             headline_model=cls.headline_model(preset),
             takes_gradients=cls.takes_gradients,
             builds_modules=sum("build_modules" in vars(base) for base in cls.__mro__) > 1,
-            herds=cls.fills_memory == "by herding",
+            herds=cls.filling(preset) == "by herding",
         )
 
     def before_training(self) -> None:
@@ -193,7 +207,7 @@ class Method:
         """Called after a task's last step, and perhaps again when a run resumes there."""
 
     def to_store(self, images: Tensor) -> Columns:
-        """What the memory keeps of these exemplars."""
+        """What the memory keeps of these images."""
         if self.stores == "images":
             return {"images": images}
         return {"representations": self.backbone.represent(images)}
@@ -216,6 +230,9 @@ class Method:
 
     def grow(self, classes: int) -> None:
         """Called before a lesson, once every head has that many classes."""
+        for name in self.kept.keys() & self.kept_per_class:
+            old = self.kept[name]
+            self.kept[name] = F.pad(old, (0, 0) * (old.ndim - 1) + (0, classes - len(old)))
 
     def task_batches(
         self, size: int = 128, rows: Tensor | None = None

@@ -29,6 +29,11 @@ class Consolidation(Section):
 
     probability: Share = Field(0.003, description="Chance in each step that f_s moves (α_e).")
     decay: Share = Field(0.005, description="The share of the old f_s that a move keeps (γ).")
+    after_task: bool = Field(
+        False,
+        description="f_s becomes a copy of f_w after every task, and not only after the first. "
+        "With a probability of 0, it is a frozen teacher.",
+    )
 
 
 def distance(working: Tensor, semantic: Tensor) -> Tensor:
@@ -41,6 +46,7 @@ class Birt(Method):
     """BiRT: replays g's representations under four noises, held to a slow semantic memory."""
 
     title = "BiRT"
+    checked_against = "the replication's equations and figures"
     stores = "representations"
     terms = ("current", "replay", "consistency")
     model_names = ("working", "semantic")
@@ -93,7 +99,7 @@ class Birt(Method):
             self._memory_logits = self._semantic_on_memory(self.semantic)
 
     def end_task(self) -> None:
-        if self.semantic is None:
+        if self.semantic is None or self.preset.table("consolidation").after_task:
             self.copies["semantic"] = self.frozen_copy(self.working)
 
     def models(self, working: Classifier) -> dict[str, Classifier]:
@@ -113,12 +119,15 @@ class Birt(Method):
             return _noises.draw_spared_rows(rows, share, generators[f"{name} rows"])
 
         if fired("label"):
+            classes = self.task.classes if noise.label.classes == "current" else range(seen)
             inputs["replay_labels"] = _noises.noisy_labels(
-                inputs["replay_labels"], seen, noise.label, generators["label"]
+                inputs["replay_labels"], classes, noise.label, generators["label"]
             )
         if fired("representation"):
             inputs |= _noises.draw_mixing(rows, noise.representation, generators["representation"])
             inputs["shares"][spared("representation")] = 1
+            if noise.representation.extrapolation:
+                inputs["classmates"] = _noises.classmates(inputs["replay_labels"])
         if fired("attention"):
             inputs["attention_noise"] = _noises.draw_attention_noise(
                 self.working.attention_shape(rows),
@@ -143,6 +152,9 @@ class Birt(Method):
                 _noises.mix(rows, inputs["partners"], inputs["shares"])
                 for rows in (replayed, targets)
             )
+        if "classmates" in inputs:
+            away = self.preset.table("noise").representation.extrapolation
+            replayed = replayed.lerp(replayed[inputs["classmates"]], -away)
         rows = torch.cat([self.backbone.encode(images), replayed])
         logits = self.seen(self.working(rows, inputs.get("attention_noise")))
         on_current, on_replayed = logits.tensor_split([len(images)])
@@ -194,7 +206,8 @@ class Birt(Method):
         chances, augment = self.gates(self.preset), self.preset.augment
         saved = self.replayed_rows() * (1 - chances["representation"])
         is_augmented = augment.replay_flip + augment.replay_shift > 0
-        return not is_augmented and len(self.memory) * chances["consolidation"] < saved
+        rows_stay = self.filling(self.preset) == "by herding" and not is_augmented
+        return rows_stay and len(self.memory) * chances["consolidation"] < saved
 
     def _semantic_on_memory(self, semantic: Classifier) -> Tensor:
         return semantic.in_chunks(self.memory.get("representations"))

@@ -24,11 +24,13 @@ class ComplementaryLearning(Method):
     """CLS-ER: replays a reservoir of images, held to a fast and a slow average of the model."""
 
     title = "CLS-ER"
+    checked_against = "its authors' code"
     stores = "images"
     fills_memory = "each step"
     terms = ("current", "replay", "consistency")
     model_names = ("stable", "plastic", "working")
     untuned_models = ("stable", "plastic")
+    reads = ("loss.old_class_margin",)
 
     class Settings(Section):
         """The CLS-ER baseline."""
@@ -74,10 +76,10 @@ class ComplementaryLearning(Method):
         current, replayed = self.seen(self.backbone.classifier(tokens)).tensor_split([len(images)])
         old, old_labels = tokens[len(images) :].detach(), inputs["replay_labels"]
         stable, plastic = (self.seen(self.copies[name](old)) for name in ("stable", "plastic"))
-        doubts = [F.cross_entropy(each, old_labels, reduction="none") for each in (stable, plastic)]
-        targets = stable.where((doubts[0] < doubts[1])[:, None], plastic)
+        errors = [F.cross_entropy(each, old_labels, reduction="none") for each in (stable, plastic)]
+        targets = stable.where((errors[0] < errors[1])[:, None], plastic)
         return {
-            "current": F.cross_entropy(current, labels, reduction="sum") / len(tokens),
+            "current": self.current_loss(current, labels) * len(images) / len(tokens),
             "replay": F.cross_entropy(replayed, old_labels, reduction="sum") / len(tokens),
             "consistency": self.settings.consistency * F.mse_loss(replayed, targets),
         }

@@ -1,4 +1,9 @@
-"""DER++ (Buzzega and others, 2020, arXiv 2004.07211)."""
+"""DER++ (Buzzega and others, 2020, arXiv 2004.07211).
+
+    L = CE(current images) + α MSE(one stored batch, its stored logits) + β CE(another, its labels)
+
+The reservoir takes images all through training, so their logits come from all along its course.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,7 @@ class DarkExperienceReplay(ExperienceReplay):
     """DER++: one batch of stored images replays their logits, and another their labels."""
 
     title = "DER++"
+    checked_against = "its authors' code"
     terms = ("current", "replay", "stored logits")
     reads = ("loss.old_class_margin",)
 

@@ -1,4 +1,7 @@
-"""Eq. 2 on stored images. g is never frozen, and the memory fills as BiRT's does."""
+"""Experience replay (Chaudhry and others, 2019, arXiv 1902.10486).
+
+L = CE(current images) + α CE(a batch from a reservoir of all images so far),  with α = 1
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,13 @@ if TYPE_CHECKING:
 
 
 class ExperienceReplay(Method):
-    """Experience replay of stored images."""
+    """ER: replays a reservoir of images beside the current ones."""
 
     title = "ER"
+    checked_against = "the code of Mammoth and of ER-ACE's authors"
     stores = "images"
+    fills_memory = "each step"
+    replay_weight = 1.0
     terms: ClassVar[tuple[str, ...]] = ("current", "replay")
     reads: ClassVar[tuple[str, ...]] = ("loss.replay", "loss.old_class_margin")
 

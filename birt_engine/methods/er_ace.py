@@ -2,9 +2,8 @@
 
     L = CE(x, among the classes of the incoming batch) + CE(replayed, among all classes seen)
 
-New images then never push old classes down, and only replay decides between old and new. The
-paper's memory is a reservoir, so it replays the current task's classes too. Here it fills at a
-task's end, so the second term takes their share from the incoming batch.
+New images then never push old classes down, and only replay decides between old and new. That
+works because the reservoir replays the current task's classes too.
 """
 
 from __future__ import annotations
@@ -21,7 +20,9 @@ class AsymmetricReplay(Method):
     """ER-ACE: new images compete only among their own classes, and replayed ones among all."""
 
     title = "ER-ACE"
+    checked_against = "its authors' code"
     stores = "images"
+    fills_memory = "each step"
     terms = ("current", "replay")
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
@@ -30,10 +31,10 @@ class AsymmetricReplay(Method):
         logits = self.seen(self.backbone(torch.cat([images, self.recalled_images(inputs)])))
         current, replayed = logits.tensor_split([len(images)])
         incoming = torch.zeros_like(self.absent).index_fill(0, labels, True)
-        # A reservoir would hold the classes equally, by the task's end.
-        share = len(self.task.classes) / (self.task.known + len(self.task.classes))
-        on_old = F.cross_entropy(replayed, inputs["replay_labels"])
-        return {
-            "current": F.cross_entropy(current.masked_fill(~incoming, -torch.inf), labels),
-            "replay": (1 - share) * on_old + share * F.cross_entropy(current, labels),
-        }
+        replay = F.cross_entropy(replayed, inputs["replay_labels"])
+        if self.filling(self.preset) == "by herding":
+            # That memory lacks the current classes, so the incoming batch takes their share.
+            share = len(self.task.classes) / (self.task.known + len(self.task.classes))
+            replay = (1 - share) * replay + share * F.cross_entropy(current, labels)
+        among_incoming = current.masked_fill(~incoming, -torch.inf)
+        return {"current": F.cross_entropy(among_incoming, labels), "replay": replay}

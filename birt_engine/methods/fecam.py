@@ -44,7 +44,9 @@ class FeatureCovariance(Method):
     """FeCAM: the nearest class by a Mahalanobis distance, on a frozen model's features."""
 
     title = "FeCAM"
+    checked_against = "its authors' code"
     takes_gradients = False
+    kept_per_class = ("counts", "sums", "products")
 
     class Settings(Section):
         """The FeCAM baseline."""
@@ -80,10 +82,6 @@ class FeatureCovariance(Method):
             "products": (classes, width, width),
         }
         self.kept = self.kept or {k: torch.zeros(v, device=self.device) for k, v in shapes.items()}
-
-    def grow(self, classes: int) -> None:
-        for name, old in self.kept.items():
-            self.kept[name] = F.pad(old, (0, 0) * (old.ndim - 1) + (0, classes - len(old)))
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         """Nothing minimises this: it is how the head of the last task does on the new rows."""

@@ -21,6 +21,7 @@ class IncrementalClassifier(Method):
     """iCaRL: distils old classes on new and stored images, and picks the nearest class mean."""
 
     title = "iCaRL"
+    checked_against = "its authors' code, for herding and the class means"
     stores = "images"
     terms = ("current", "distillation")
     model_names = ("means", "working")
@@ -36,13 +37,11 @@ class IncrementalClassifier(Method):
             labels = torch.cat([labels, inputs["replay_labels"]])
         logits = self.seen(self.backbone(images))
         targets = F.one_hot(labels, self.task.seen).float()
-        if self.memory:
-            targets = (
-                self.seen(self.copies["previous"](images)).sigmoid().where(self.absent, targets)
-            )
+        if previous := self.copies.get("previous"):
+            targets = self.seen(previous(images)).sigmoid().where(self.absent, targets)
         by_class = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(dim=0)
         losses = {"current": (by_class * ~self.absent).sum()}
-        return losses | {"distillation": (by_class * self.absent).sum()} if self.memory else losses
+        return losses | {"distillation": (by_class * self.absent).sum()} if previous else losses
 
     def end_task(self) -> None:
         self.copies["previous"] = self.frozen_copy(self.backbone)

@@ -21,14 +21,16 @@ if TYPE_CHECKING:
 
     from birt_engine.methods import Backbone, CommonSettings, Model
 
+_LARGEST_AT_FIRST = 0.01  # as in its authors' code. Larger prompts would swamp the image's tokens
+
 
 class PromptedClassifier(Classifier):
     def __init__(self, plain: Classifier, pool: int, length: int, chosen: int) -> None:
         parts = list(plain.blocks), plain.norm, plain.head, plain.attention_size
         super().__init__(torch.nn.Identity(), *parts)
         self.embed, self.chosen, width = plain.merger, min(chosen, pool), plain.head.in_features
-        self.prompts = torch.nn.Parameter(torch.empty(pool, length, width).uniform_(-1, 1))
-        self.keys = torch.nn.Parameter(torch.empty(pool, width).uniform_(-1, 1))
+        self.prompts = torch.nn.Parameter(_LARGEST_AT_FIRST * torch.rand(pool, length, width))
+        self.keys = torch.nn.Parameter(_LARGEST_AT_FIRST * torch.rand(pool, width))
 
     def prompted(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The tokens followed by their prompts, and the chosen keys' distances."""
@@ -56,6 +58,7 @@ class LearningToPrompt(Method):
     """L2P: stores no image, and learns a pool of prompts and a head for a frozen model."""
 
     title = "L2P"
+    checked_against = "its authors' code, for the pool of prompts"
     terms = ("current", "keys")
 
     class Settings(Section):

@@ -45,7 +45,9 @@ class RandomProjection(Method):
     """RanPAC: ridge regression on a wide random projection of a frozen model's features."""
 
     title = "RanPAC"
+    checked_against = "its authors' code"
     takes_gradients = False
+    kept_per_class = ("sums",)
 
     class Settings(Section):
         """The RanPAC baseline."""
@@ -73,9 +75,6 @@ class RandomProjection(Method):
             classes, features = self.backbone.classifier.head.weight.shape
             self.kept["gram"] = torch.zeros(features, features, device=self.device)
             self.kept["sums"] = torch.zeros(classes, features, device=self.device)
-
-    def grow(self, classes: int) -> None:
-        self.kept["sums"] = F.pad(self.kept["sums"], (0, 0, 0, classes - len(self.kept["sums"])))
 
     def _rows_and_targets(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         classifier: Any = self.backbone.classifier

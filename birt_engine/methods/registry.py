@@ -17,7 +17,6 @@ from birt_engine.methods.base import Filling, Method
 from birt_engine.methods.source import OWN_PACKAGE, MethodSource, place_of, source_digest
 
 ENTRY_POINT_GROUP = "birt_tui.methods"
-ONCE_FREE_NAMES = ("cls_er", "ewc", "fecam", "gdumb", "l2p", "ranpac")
 Methods = dict[str, type[Method]]
 
 
@@ -120,11 +119,12 @@ def source_of(name: str) -> MethodSource:
 
 
 def list_methods() -> list[dict[str, str | None]]:
-    """The `name` and `description` of each method, and the `package` of a plug-in."""
+    """Each one's `name`, `description` and `checked_against`, and a plug-in's `package`."""
     return [
         {
             "name": name,
             "description": method.description(),
+            "checked_against": vars(method).get("checked_against", Method.checked_against),
             "package": plug_ins().packages.get(name),
         }
         for name, method in all_methods().items()

@@ -33,6 +33,7 @@ class Ridge(Method):
 
     title = "Ridge"
     takes_gradients = False
+    kept_per_class = ("counts", "means")
 
     class Settings(Section):
         """The closed-form learner."""
@@ -71,11 +72,6 @@ class Ridge(Method):
         }
         self.kept = self.kept or {k: torch.zeros(v, device=self.device) for k, v in shapes.items()}
         self._classes = torch.tensor(self.task.classes, device=self.device)
-
-    def grow(self, classes: int) -> None:
-        more = classes - len(self.kept["counts"])
-        self.kept["counts"] = F.pad(self.kept["counts"], (0, more))
-        self.kept["means"] = F.pad(self.kept["means"], (0, 0, 0, more))
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         """Nothing minimises this: it is how the head of the last task does on the new rows."""

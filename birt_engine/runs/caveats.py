@@ -1,5 +1,6 @@
 """What must be said wherever a run's accuracy is shown: in the app, the terminal and reports."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from birt_engine.common.text import format_percent
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.schema.data import PROTOCOL_KEYS
+from birt_engine.methods.registry import built_in_methods
 from birt_engine.runs.summary import RunSummary, headline_variant
 
 
@@ -72,6 +74,30 @@ def caveats_of_figure(preset: Preset, finetuned: bool | None = None) -> list[Cav
     """By default, of the headline figure."""
     finetuned = headline_variant(preset).finetuned if finetuned is None else finetuned
     return [caveat for caveat in CAVEATS if caveat.applies(preset, finetuned and preset.finetunes)]
+
+
+def _additions(preset: Preset) -> Iterator[str]:
+    """What a preset adds to a built-in method as its paper has it."""
+    method, model = built_in_methods().get(preset.method), preset.model
+    if not method or not method.takes_gradients:
+        return
+    if method.margin(preset):
+        yield "a margin on old classes (loss.old_class_margin)"
+    if preset.training.scarce_class_margin:
+        yield "a margin for small classes (training.scarce_class_margin)"
+    if model.pretrained and model.cosine_scale:
+        yield "a cosine head that starts at the class means (model.cosine_scale)"
+    if preset.has_memory and method.filling(preset) != method.fills_memory:
+        yield f"rows that are chosen by {preset.memory.selection} (memory.selection)"
+
+
+def addition_notes(presets: Iterable[Preset]) -> list[str]:
+    """For a table of these presets' runs: a sentence for each addition, with its methods."""
+    titles: dict[str, dict[str, None]] = defaultdict(dict)
+    for preset in presets:
+        for addition in _additions(preset):
+            titles[addition][preset.traits.title] = None
+    return [f"Added to {', '.join(titles[addition])}: {addition}." for addition in titles]
 
 
 def marks(caveats: Iterable[Caveat]) -> str:

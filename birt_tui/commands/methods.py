@@ -26,8 +26,11 @@ def methods(context: typer.Context, as_json: JsonOption = False) -> None:
     if as_json:
         show_json(listed)
     else:
-        rows = [[m["name"], m["package"] or "built-in", m["description"]] for m in listed]
-        show(table(["Name", "From", "Description"], rows, text_columns=3))
+        rows = [
+            [m["name"], m["package"] or "built-in", m["description"], m["checked_against"]]
+            for m in listed
+        ]
+        show(table(["Name", "From", "Description", "Checked against"], rows, text_columns=4))
 
 
 @commands.command()

@@ -29,7 +29,10 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_budget_is_filled_as_planned_and_never_passed(case):
-    preset, updates = tiny_preset(CASES[case] | {"training.epochs": 1}), []
+    preset, updates = (
+        tiny_preset(CASES[case] | {"training.epochs": 1, "memory.selection": "herding"}),
+        [],
+    )
     summary = birt_engine.train(
         preset, on_event=lambda e: updates.append(e) if hasattr(e, "stored_bytes") else None
     )

@@ -45,15 +45,12 @@ def test_exemplars_are_herded_on_unaugmented_images_without_dropout(herding):
 def test_every_class_keeps_the_front_of_its_ranking_within_the_budget(tasks, spare):
     memory, images = EpisodicMemory(Memory(size=sum(map(len, tasks)) + spare)), []
     for task in tasks:
-        share = memory.share_after(len(images) + len(task))
-        rankings = [
-            100 * label + torch.arange(n)[:share] for label, n in enumerate(task, len(images))
-        ]
-        memory.put({c: {"ids": ranking} for c, ranking in enumerate(rankings, len(images))})
-        images += task
-        expected = [
-            100 * label + rank for label, n in enumerate(images) for rank in range(min(n, share))
-        ]
+        added = dict(enumerate(task, len(images)))
+        share = memory.share_after(len(images) + len(task), added=added)
+        rankings = {label: 100 * label + torch.arange(n)[:share] for label, n in added.items()}
+        memory.put({label: {"ids": ranking} for label, ranking in rankings.items()}, share=share)
+        images = [min(n, share) for n in images + task]
+        expected = [100 * label + rank for label, n in enumerate(images) for rank in range(n)]
         assert memory.get("ids").tolist() == expected
         assert memory.labels.tolist() == [row // 100 for row in expected]
         assert 0 < min(memory.counts) <= len(memory) <= memory.size

@@ -179,10 +179,38 @@ def test_switching_a_noise_off_leaves_the_other_draws_paired():
 @pytest.mark.parametrize(("percent", "rows"), [(0.0, 0), (1.0, 1), (5.0, 3), (100.0, 64)])
 def test_label_noise_redraws_its_share_among_the_seen_classes(percent, rows):
     labels = torch.full((64,), -1)
-    noisy = noise.noisy_labels(labels, 4, LabelNoise(percent=percent), np.random.default_rng(0))
+    noisy = noise.noisy_labels(
+        labels, range(4), LabelNoise(percent=percent), np.random.default_rng(0)
+    )
     assert (noisy >= 0).sum() == rows
     assert noisy.max() < 4
     assert (labels == -1).all()
+
+
+def test_the_authors_noises_relabel_share_one_lambda_and_extrapolate():
+    authors = {"noise.label.percent": 100.0, "noise.label.classes": "current"}
+    authors |= {"noise.representation.one_share": True, "noise.representation.extrapolation": 0.5}
+    method = second_task(with_noises("label", "representation") | authors)
+    images, labels, inputs = one_step(method)
+    assert set(inputs["replay_labels"].tolist()) <= set(CURRENT)
+    (share,), given = inputs["shares"].unique(), []
+    stored = method.memory.get("representations", inputs["replay_rows"])
+    mixed = share * stored + (1 - share) * stored[inputs["partners"]]
+    expected = mixed.clone()
+    for label in inputs["replay_labels"].unique():
+        rows = (inputs["replay_labels"] == label).nonzero().flatten()
+        expected[rows[0]] += 0.5 * (mixed[rows[0]] - mixed[rows[-1]])
+    method.working.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0]))
+    method.losses(images, labels, inputs)
+    torch.testing.assert_close(given[0][5:], expected)
+    assert not torch.allclose(expected, mixed)
+
+
+@pytest.mark.parametrize("after_task", [False, True])
+def test_a_frozen_teacher_is_renewed_when_a_task_ends(after_task):
+    method = second_task({"consolidation.after_task": after_task})
+    method.end_task()
+    assert method.semantic.head.weight.equal(method.working.head.weight) == after_task
 
 
 def test_mixing_shares_follow_the_beta_distribution():
@@ -199,18 +227,6 @@ def test_supervision_and_attention_noise_are_gaussian():
     for standard in ((delta - 2) / 3, epsilon / 0.5):
         moments = [standard.pow(power).mean().item() for power in (1, 2, 4)]
         assert moments == pytest.approx([0, 1, 3], rel=0.05, abs=0.02)  # a uniform's 4th is 1.8
-
-
-def test_er_is_eq_2_on_images():
-    method = second_task({"method": "er", "loss.replay": 0.7})
-    images, labels, inputs = one_step(method)
-    replayed = method.memory.get("images")[inputs["replay_rows"]] / 127.5 - 1
-    expected = {
-        "current": F.cross_entropy(method.backbone(images)[:, :6], labels),
-        "replay": 0.7 * F.cross_entropy(method.backbone(replayed)[:, :6], inputs["replay_labels"]),
-    }
-    torch.testing.assert_close(method.losses(images, labels, inputs), expected)
-    assert all(weight.requires_grad for weight in method.backbone.encoder.parameters())
 
 
 def test_derpp_replays_logits_on_one_batch_and_labels_on_another():

@@ -10,58 +10,30 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from birt_engine.backbones.factory import build_backbone
 from birt_engine.backbones.pretrained_blocks import PretrainedBlock
-from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
-from birt_engine.data.images.image_set import Images
 from birt_engine.methods.ranpac import best_penalty
 from birt_engine.methods.registry import method_named
-from birt_engine.training.learner.learner import Learner
-from birt_engine.training.learner.method_modules import add_method_modules
-from tests.photos import tiny_model
-from tests.stepping import one_step, random_pixels, second_task
-from tests.support import tiny_preset
+from tests.stepping import (
+    IMAGES,
+    features_and_scores,
+    learn_without_gradients,
+    learner_of,
+    one_step,
+    second_task,
+    shake,
+)
 
-IMAGES = Images(random_pixels(60), torch.arange(60) // 10)
 PREPARED = IMAGES.pixels / 127.5 - 1
 
 
-@pytest.mark.parametrize("name", ["ewc", "gdumb", "cls_er", "ranpac", "fecam", "l2p"])
+@pytest.mark.parametrize("name", ["ewc", "gdumb", "cls_er", "ranpac", "fecam", "l2p", "ncm"])
 def test_it_uses_only_what_a_plug_in_may(name):
     nodes = list(ast.walk(ast.parse(inspect.getsource(sys.modules[method_named(name).__module__]))))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {a.name for node in nodes if isinstance(node, ast.Import) for a in node.names}
     assert {module for module in modules if "birt" in module} == {"birt_engine.methods"}
-
-
-def learner_of(overrides, folder=None):
-    preset = tiny_preset({"model.init_std": 0.2, "model.blocks": 3} | overrides)
-    if folder:
-        preset = tiny_preset({"model.pretrained": str(tiny_model(folder))} | overrides)
-    backbone = load_pretrained(preset, folder, 6)[0] if folder else build_backbone(preset, 1, 6)
-    add_method_modules(backbone, preset)
-    return Learner(preset, backbone)
-
-
-@torch.no_grad()
-def learn_without_gradients(learner, task):
-    rows = torch.arange(30 * task, 30 * task + 30)
-    learner.enter(Task(rows, rows[:0], list(range(3 * task, 3 * task + 3)), 3 * task))
-    learner.give_data(IMAGES, Generators(0))
-    learner.method.before_training()
-    learner.method.begin_task()
-    for images, labels in learner.method.task_batches(8):
-        learner.method.losses(images, labels, {})
-    learner.method.after_training()
-
-
-@torch.no_grad()
-def shake(module, seed):
-    generator = torch.Generator().manual_seed(seed)
-    for weight in module.parameters():
-        weight += 0.05 * torch.randn(weight.shape, generator=generator)
 
 
 def test_ewcs_fisher_is_the_expected_squared_gradient():
@@ -138,16 +110,6 @@ def test_cls_ers_memories_are_moving_averages():
         expected = decay * expected + (1 - decay) * working
     torch.testing.assert_close(method.copies["plastic"].head.weight, expected)
     assert method.copies["stable"].head.weight.equal(first)
-
-
-def features_and_scores(learner):
-    for task in range(2):
-        learner.method.logged_sums.clear()
-        learn_without_gradients(learner, task)
-    backbone = learner.backbone
-    with torch.no_grad():
-        features = backbone.classifier.features(backbone.represent(IMAGES.pixels))
-        return features.double().numpy(), backbone.classifier.head(features).numpy()
 
 
 def test_ranpac_is_ridge_regression_on_all_tasks_at_once(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -11,7 +12,6 @@ from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.randomness import Generators
 from birt_engine.common.task import Task
 from birt_engine.data.images.image_set import Images
-from birt_engine.methods.birt import Birt
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.learner import Learner
 from birt_engine.training.loop.memory_policy import MemoryWriter
@@ -38,8 +38,8 @@ def offer(learner, images, rows):
     learner.give_data(images, Generators(0))
     writer = MemoryWriter(learner.method, images)
     writer.begin(is_resumed=False)
-    for batch in rows.split(8) * 2:
-        writer.after_step(batch)
+    for epoch, batch in product(range(2), rows.split(8)):
+        writer.after_step(batch, epoch)
     writer.end()
     memory = learner.memory
     held = memory.get("images")[:, 0, 0, 0].tolist()
@@ -49,7 +49,7 @@ def offer(learner, images, rows):
 
 
 def test_a_reservoir_holds_every_image_equally_often():
-    images, held, first = numbered([0] * 16 + [1] * 24), Counter(), learner_of("cls_er", 10)
+    images, held, first = numbered([0] * 16 + [1] * 24), Counter(), learner_of("er", 10)
     images = replace(images, known_digests=images.digests())
     for seed in range(200):
         learner = Learner(first.backbone.preset.model_copy(update={"seed": seed}), first.backbone)
@@ -61,13 +61,13 @@ def test_a_reservoir_holds_every_image_equally_often():
 
 
 def test_an_image_has_one_row_with_its_latest_label():
-    learner = learner_of("cls_er", 20)
+    learner = learner_of("er", 20)
     assert offer(learner, numbered([0, 0, 1]), [0, 1, 2, 2]) == {0: 0, 1: 0, 2: 1}
     assert offer(learner, numbered([0, 2, 1, 2]), [1, 3]) == {0: 0, 2: 1, 1: 2, 3: 2}
 
 
 def test_less_room_drops_rows():
-    learner, images = learner_of("cls_er", 20), numbered([0] * 20 + [1] * 2)
+    learner, images = learner_of("er", 20), numbered([0] * 20 + [1] * 2)
     offer(learner, images, range(20))
     learner.memory.settings = learner.memory.settings.model_copy(update={"size": 10})
     assert len(offer(learner, images, [20, 21])) == 10
@@ -83,14 +83,20 @@ def test_gdumbs_sampler_evens_out_the_classes():
     assert counts == [[12], [6, 6], [2, 5, 5], [2, 3, 3, 4]]
 
 
-class BirtWithReservoir(Birt):
-    fills_memory = "each step"
+def test_images_are_offered_all_through_training():
+    """Or the logits that DER++ stores would all be those of a task's first epoch."""
+    learner, images, rows = learner_of("derpp", 10), numbered([0] * 40), torch.arange(40)
+    learner.enter(Task(rows, rows[:0], [0], 0))
+    learner.give_data(images, Generators(0))
+    (writer := MemoryWriter(learner.method, images)).begin(is_resumed=False)
+    for epoch, offered in enumerate([20, 40]):
+        writer.after_step(rows, epoch)
+        assert learner.memory.offered == offered
 
 
-@pytest.mark.parametrize("method", ["cls_er", "gdumb", "reservoir"])
-def test_it_resumes_exactly_within_its_budget(plug_in, method):
-    plug_in("reservoir", BirtWithReservoir)
-    budget = {"memory.bytes": 4000, "memory.codec": "int8", "finetune.source": "memory"}
+@pytest.mark.parametrize("method", ["derpp", "gdumb", "birt"])
+def test_it_resumes_exactly_within_its_budget(method):
+    budget = {"memory.bytes": 4000, "memory.codec": "int8", "memory.selection": "reservoir"}
     preset = tiny_preset({"method": method, "data.tasks": 2} | budget)
     unbroken, run = Run.create(preset), Run.create(preset)
     assert birt_engine.resume(unbroken).status == "finished"

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 
 import birt_engine
 from birt_engine.backbones.factory import build_backbone
+from birt_engine.runs.caveats import addition_notes
 from tests.stepping import CLASSES, one_step, second_task
 
 
@@ -34,8 +35,8 @@ def cross_entropy(logits, label, among):
     return -math.log(math.exp(logits[label]) / sum(math.exp(logits[c]) for c in among))
 
 
-def test_er_ace_masks_all_but_the_incoming_classes_for_incoming_images():
-    losses, rows = step_of({"method": "er_ace"})
+def test_er_ace_with_a_herded_memory_replays_the_incoming_batch_too():
+    losses, rows = step_of({"method": "er_ace", "memory.selection": "herding"})
     among_all = [cross_entropy(now, label, range(6)) for now, _, label in rows]
     incoming = {label for *_, label in rows[:5]}
     assert losses == pytest.approx(
@@ -99,3 +100,36 @@ def test_lwf_is_its_equations_1_to_4():
 @pytest.mark.parametrize("spelling", ["er_ace", "ER-ACE", "erace"])
 def test_a_method_is_found_however_it_is_spelt(spelling):
     assert birt_engine.load_preset("digits", {"method": spelling}).method == "er_ace"
+
+
+@pytest.mark.parametrize(("name", "weight"), [("birt", 0.4), ("er", 1.0)])
+def test_a_method_has_its_papers_replay_weight_unless_the_preset_sets_one(name, weight):
+    assert birt_engine.load_preset("cifar10", {"method": name}).loss.replay == weight
+    assert (
+        birt_engine.load_preset("cifar10", {"method": name, "loss.replay": 0.2}).loss.replay == 0.2
+    )
+
+
+@pytest.mark.parametrize("name", ["naive", "er", "derpp", "cls_er", "lwf", "birt"])
+def test_the_margin_helps_every_method_alike(name):
+    plain, helped = (
+        second_task({"method": name, "loss.old_class_margin": m}) for m in (0.0, 100.0)
+    )
+    images, labels, inputs = one_step(helped)
+    among_new = F.cross_entropy(helped.backbone(images)[:, 3:6], labels - 3)
+    among_all = F.cross_entropy(plain.backbone(images)[:, :6], labels)
+    without, with_it = (each.losses(images, labels, inputs)["current"] for each in (plain, helped))
+    torch.testing.assert_close(with_it / without, among_new / among_all)
+
+
+def test_additions_are_named_with_the_methods_that_have_them():
+    def notes(name, *methods, **settings):
+        presets = (birt_engine.load_preset(name, {"method": m, **settings}) for m in methods)
+        return [note.partition(" (")[0] for note in addition_notes(presets)]
+
+    assert notes("cifar10", "birt", "er", "icarl") == []
+    assert notes("cifar100-dinov2", "er", "er_ace", "ncm", **{"memory.selection": "herding"}) == [
+        "Added to ER: a margin on old classes",
+        "Added to ER, ER-ACE: a cosine head that starts at the class means",
+        "Added to ER, ER-ACE: rows that are chosen by herding",
+    ]

@@ -11,7 +11,7 @@ from birt_engine.methods.source import MethodSource
 from birt_engine.runs import events as ev
 from birt_engine.studies.sweeps.definition import Definition
 from birt_engine.studies.sweeps.expansion import expand
-from birt_engine.studies.sweeps.members import create_members
+from birt_engine.studies.sweeps.members import create_runs
 from tests.runs.helpers import stopped_run
 from tests.studies.recorded import recorded_run
 from tests.support import TINY, call, forget_plug_ins, tiny_arguments, tiny_preset
@@ -56,7 +56,7 @@ def edit(tmp_path, monkeypatch):
 
 def train_sweep(seeds, method="scaled"):
     sweep = expand("digits", Definition(shared=TINY | {"method": method}, seeds=seeds), "study")
-    return [birt_engine.resume(member.run) for member in create_members(sweep)]
+    return [birt_engine.resume(run) for run in create_runs(sweep)]
 
 
 def report():

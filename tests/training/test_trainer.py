@@ -155,10 +155,10 @@ def test_a_run_does_what_its_plan_says(method, source):
 def test_the_logged_firings_are_the_gates_that_fired(monkeypatch):
     after_step, gates = objectives.LearnTask.after_step, []
 
-    def spy(self, draw):
+    def spy(self, draw, epoch):
         if self.method.task.seen == 10:
             gates.append(draw.gates)
-        after_step(self, draw)
+        after_step(self, draw, epoch)
 
     monkeypatch.setattr(objectives.LearnTask, "after_step", spy)
     for gate, by_task in Watched().history.firings.items():

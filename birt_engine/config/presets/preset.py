@@ -53,7 +53,10 @@ class Preset(CommonSettings):
         self._fill_tables()
         if self.data.order_follows_seed:
             self.__dict__["data"] = self.data.model_copy(update={"class_order_seed": self.seed})
-        if imposed := method_named(self.method).imposed_model(self.model):
+        method = method_named(self.method)
+        if "replay" not in self.loss.model_fields_set:
+            self.__dict__["loss"] = self.loss.model_copy(update={"replay": method.replay_weight})
+        if imposed := method.imposed_model(self.model):
             self.__dict__["model"] = self.model.model_copy(update=imposed)
         if info.context != CONFLICTS_CHECKED_BY_CALLER and (conflicts := find_conflicts(self)):
             raise ValueError("; ".join(str(conflict.problem) for conflict in conflicts))
@@ -105,7 +108,3 @@ class Preset(CommonSettings):
     @property
     def headline_model(self) -> str:
         return self.traits.headline_model
-
-    @property
-    def gate_probabilities(self) -> dict[str, float]:
-        return self.traits.gates

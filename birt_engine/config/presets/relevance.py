@@ -86,7 +86,9 @@ def _of_method(name: str, values: Values) -> Iterator[str]:
     yield from (key for key in shared if not key.startswith(method.reads))
     if not method.takes_gradients:
         yield from _keys("training", _OF_GRADIENTS)
-    if method.fills_memory != "by herding":
+    if method.fills_memory == "before training":
+        yield from ("memory.selection", "memory.herding")
+    elif values["memory.selection"] != "herding" and method.fills_memory != "by herding":
         yield "memory.herding"
     if method.stores == "nothing":
         yield from (*_keys("memory", "*"), *_keys("finetune", "*"), *_keys("augment", "replay_*"))

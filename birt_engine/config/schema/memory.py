@@ -30,7 +30,7 @@ class Memory(Section):
     """The episodic memory, shared equally by the classes seen."""
 
     size: Count = Field(
-        500, description="The most exemplars that the memory (D_m) holds, unless `bytes` is set."
+        500, description="The most rows that the memory (D_m) holds, unless `bytes` is set."
     )
     bytes: int | None = Field(
         None,
@@ -51,14 +51,19 @@ class Memory(Section):
     batch_size: int | None = Field(
         None, ge=1, le=65536, description="Replayed rows in a step. Unset, training.batch_size."
     )
+    selection: Annotated[Literal["auto", "herding", "reservoir"], AnySpelling] = Field(
+        "auto",
+        description="How rows are chosen: by `herding` after each task, or by `reservoir` sampling "
+        "during it. `auto` follows the method's paper.",
+    )
     herding: Annotated[Literal["features", "representations"], AnySpelling] = Field(
         "features",
         description="What Algorithm 2 matches the class mean on (φ): the normalised `features` "
-        "before the head, as BiRT's authors do, or g's `representations`, as the study does.",
+        "before the head, as BiRT's authors do, or g's `representations`, as the replication does.",
     )
     thumbnails: bool | None = Field(
         None,
-        description="Save small pictures of the exemplars, for display only. "
+        description="Save small pictures of the rows' images, for display only. "
         "Unset, on except for your own images, since run folders get shared.",
         json_schema_extra=NO_EFFECT_ON_RESULTS,
     )

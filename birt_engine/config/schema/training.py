@@ -83,13 +83,17 @@ class Training(Section):
 class Loss(Section):
     """The weights of the loss's terms (Eqs. 2, 6 and 8)."""
 
-    replay: Weight = Field(0.4, description="Weight of the replayed rows' cross-entropy (α).")
+    replay: Weight = Field(
+        0.4,
+        description="Weight of the replayed rows' cross-entropy (α). Unless a preset sets it, it "
+        "is 1 for `er`.",
+    )
     old_class_margin: float = Field(
         0.0,
         ge=0,
         le=100,
         description="Taken off old classes' logits in the current rows' cross-entropy, against "
-        "bias toward the newest classes. `er_ace` and `icarl` have their own means.",
+        "bias toward the newest classes. `er_ace`, `icarl` and `l2p` have their own means.",
     )
     consistency: Weight = Field(1.0, description="Weight of the whole consistency loss (ρ).")
     consistency_current: Weight = Field(

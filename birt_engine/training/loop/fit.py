@@ -98,7 +98,7 @@ class Fit:
             factor = rate_factor(self.settings, self.steps_done, self.steps)
             self._optimizers.rate.fill_(self._peak_rate * factor)
             self._run(self._update, {})
-        self._objective.after_step(draw)
+        self._objective.after_step(draw, self.steps_done // self.steps_per_epoch)
         self.steps_done += 1
         return StepOutcome(self._terms[frozenset(draw.inputs)], losses, draw.gates, len(rows))
 

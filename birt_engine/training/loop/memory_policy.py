@@ -1,12 +1,14 @@
-"""Filling a memory by the method's own policy, one image after another, in place of herding.
+"""Filling a memory one image after another, as a reservoir does, in place of herding.
 
-Each image is offered once in a task, however many epochs there are. It gets a free row if there is
-one, and otherwise the row that `Method.row_to_replace` gives up.
+An image gets a free row if there is one, and otherwise the row that `Method.row_to_replace` gives
+up. Published code offers it in every epoch, and so may store it twice. Here it is offered once, in
+a random epoch, which fills the memory at the same pace and from the same moments of training.
 """
 
 import torch
 from torch import Tensor
 
+from birt_engine.backbones.blocks import evaluation_mode
 from birt_engine.backbones.classifier import CHUNK_ROWS
 from birt_engine.common.randomness import generator_for
 from birt_engine.data.images.image_set import Images
@@ -24,6 +26,12 @@ class MemoryWriter:
         self._identities, rows = images.identities(), method.task.train
         pairs = zip(rows.tolist(), images.labels[rows].tolist(), strict=True)
         self._labels = {self._identities[row]: label for row, label in pairs}  # the last one wins
+        training = method.preset.training
+        epochs = training.epochs_for(training.steps_per_epoch(len(rows)))
+        self._epoch_of = torch.zeros(len(images), dtype=torch.int64)  # in which it is offered
+        if method.takes_gradients:
+            order = method.generator("memory's epochs").permutation(len(rows))
+            self._epoch_of[rows] = torch.from_numpy(order % epochs)
         # The outputs of a g that is still learning would go stale, so they wait for its end.
         self._waits = method.stores == "representations" and not method.backbone.is_frozen
 
@@ -34,9 +42,9 @@ class MemoryWriter:
         if self._method.fills_memory == "before training" and not is_resumed:
             self._offer_all()
 
-    def after_step(self, rows: Tensor) -> None:
-        if self._memory.awaited:
-            self._offer(rows)
+    def after_step(self, rows: Tensor, epoch: int) -> None:
+        if self._memory.awaited > 0:
+            self._offer(rows[self._epoch_of[rows] == epoch])
 
     def end(self) -> None:
         if self._waits:
@@ -85,4 +93,5 @@ class MemoryWriter:
             memory.write(places, self._to_store(rows))
 
     def _to_store(self, rows: Tensor) -> Columns:
-        return self._method.to_store(self._images.pixels[rows].to(self._method.device))
+        with evaluation_mode(self._method.backbone):
+            return self._method.to_store(self._images.pixels[rows].to(self._method.device))

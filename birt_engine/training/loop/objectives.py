@@ -27,7 +27,7 @@ class Objective(ABC):
     @abstractmethod
     def losses(self, inputs: Inputs) -> Losses: ...
 
-    def after_step(self, draw: Draw) -> None:  # noqa: B027
+    def after_step(self, draw: Draw, epoch: int) -> None:  # noqa: B027
         """Called after the weights' update, if the step had one."""
 
 
@@ -86,9 +86,9 @@ class LearnTask(_OnImages):
         return self.method.losses(*self.batch(inputs), inputs)
 
     @torch.no_grad()
-    def after_step(self, draw: Draw) -> None:
+    def after_step(self, draw: Draw, epoch: int) -> None:
         if self._writer:
-            self._writer.after_step(self._step_rows)
+            self._writer.after_step(self._step_rows, epoch)
         self.method.after_step(draw)
 
 

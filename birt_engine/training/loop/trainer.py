@@ -53,7 +53,7 @@ class Host(Protocol):
     def task_ended(self) -> None: ...
 
     def memory_changed(self, classes: list[int]) -> None:
-        """These classes may have new exemplars."""
+        """These classes may have new rows."""
 
 
 class Stage(NamedTuple):
