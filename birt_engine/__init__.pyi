@@ -7,6 +7,7 @@ from .data.cache.clearing import list_caches as list_caches
 from .data.overview import survey_data as survey_data
 from .inference.api import attention_maps as attention_maps
 from .inference.api import evaluate as evaluate
+from .inference.api import explain as explain
 from .inference.api import export_onnx as export_onnx
 from .inference.api import load_model as load_model
 from .inference.api import load_predictor as load_predictor
@@ -20,13 +21,13 @@ from .models.api import learn as learn
 from .models.api import list_images as list_images
 from .models.api import pack_model as pack_model
 from .models.api import teach as teach
-from .models.catalogue import delete_model as delete_model
 from .models.catalogue import list_models as list_models
 from .models.catalogue import model_log as model_log
-from .models.catalogue import prune_model as prune_model
-from .models.catalogue import use_version as use_version
+from .models.erasing import delete_model as delete_model
+from .models.erasing import prune_model as prune_model
+from .models.execution import resume as resume
+from .models.execution import train as train
+from .models.put_in_use import use_version as use_version
 from .runs.lookup import list_runs as list_runs
 from .runs.lookup import open_run as open_run
 from .runs.summary import RunSummary as RunSummary
-from .training.api import resume as resume
-from .training.api import train as train

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from birt_engine import Preset, RunSummary, training
-from birt_engine.common import format_bytes, format_percent
+from birt_engine import Preset, RunSummary, models, training
+from birt_engine.common import counted, format_bytes, format_percent, some
 from birt_engine.runs import LessonCost, Link, RunHistory, Variant, is_distinct
 from birt_engine.runs import events as ev
 
@@ -43,17 +43,16 @@ def version_cost(cost: LessonCost | None) -> str:
 def version_facts(summary: RunSummary) -> Iterator[tuple[str, str]]:
     """A model's version in words of photos, classes and accuracy."""
     is_finished = summary.status == "finished"
-    state = ", in use" if summary.in_use else ", not in use" * is_finished
-    yield (
-        "Model",
-        f"{summary.model}" + f", version {summary.version}{state}" * bool(summary.version),
-    )
+    state = ", in use" if summary.in_use else ", not in use" if is_finished else ""
+    version = f", version {summary.version}{state}" if summary.version else ""
+    yield "Model", f"{summary.model}{version}"
     yield "Change", summary.change or ""
     if not is_finished:
         yield "Status", " ".join(filter(None, [summary.status + ".", summary.cause]))
     if summary.buffer:
-        photos, size = sum(summary.buffer.values()), format_bytes(summary.buffer_bytes)
-        yield "Keeps", f"{len(summary.buffer):,} classes, and rows for {photos:,} photos in {size}"
+        photos, size = sum(summary.buffer.values()), format_bytes(summary.state_bytes)
+        classes = len(summary.buffer)
+        yield "Memory", f"{size}, with rows for {photos:,} photos of {classes:,} classes"
     if summary.last_accuracy is not None and summary.accuracy_interval:
         low, high = summary.accuracy_interval
         source = "test photos" if summary.scored_on == "test" else "photos, by cross-validation"
@@ -67,7 +66,19 @@ def version_facts(summary: RunSummary) -> Iterator[tuple[str, str]]:
         worst = sorted(summary.class_accuracy.items(), key=lambda pair: pair[1])[:3]
         if hardest := [f"{name} {accuracy:.0f}%" for name, accuracy in worst if accuracy < 100]:
             yield "Hardest", ", ".join(hardest)
+    if summary.promise:
+        yield "Promise", summary.promise.describe()
     yield from (("Chose", choice) for choice in summary.choices)
+
+
+def describe_removal(removal: "models.Removal") -> str:
+    parts = []
+    if versions := removal.versions:
+        parts.append(f"{counted(len(versions), 'version')} ({some(map(str, versions))})")
+    if unfinished := removal.unfinished:
+        changes = some(f"run {run}: {change}" for run, change in unfinished.items())
+        parts.append(f"{counted(len(unfinished), 'unfinished change')} ({changes})")
+    return " and ".join(parts)
 
 
 def lesson_classes(cost: LessonCost) -> list[tuple[str, Sequence[str]]]:

@@ -17,10 +17,10 @@ from birt_engine.common.tensor_files import read_tensors, under
 from birt_engine.config.presets.loading import build_preset
 from birt_engine.inference.predictor import Predictor
 from birt_engine.methods.registry import find_method, method_named
-from birt_engine.models.lessons import plan_lesson
+from birt_engine.models.execution import resume
+from birt_engine.models.planning import plan_teaching
 from birt_engine.runs import events as ev
 from birt_engine.runs.folder import Run
-from birt_engine.training.execution import execute
 from birt_engine.training.learner.method_modules import add_method_modules
 
 _STOPS = 5
@@ -97,7 +97,7 @@ class _Trial:
         again = Run.create(self.run.preset)
         for _ in range(_STOPS):
             control = _StopAfter(self._counter.chances // (_STOPS + 1))
-            execute(again, control.watch, control)
+            resume(again, on_event=control.watch, control=control)
         _finish(again, _StopAfter(None))
         if _outcome(again) != _outcome(self.run):
             raise _CheckFailedError(
@@ -123,7 +123,7 @@ class _Trial:
                 f"A lesson would add no rows for its classes to the head's {', '.join(fixed)}. "
                 "Name each in the head's per_class."
             )
-        _finish(lesson := plan_lesson(self.run, self._lesson).make_run(), _StopAfter(None))
+        _finish(lesson := plan_teaching(self.run, [self._lesson]).make_run(), _StopAfter(None))
         cost = lesson.summary().lesson
         if not cost or cost.old_before != self.run.summary().last_accuracy:
             raise _CheckFailedError(
@@ -150,7 +150,7 @@ class _StopAfter(Control):
 
 
 def _finish(run: Run, control: _StopAfter) -> None:
-    if (summary := execute(run, control.watch, control)).status != "finished":
+    if (summary := resume(run, on_event=control.watch, control=control)).status != "finished":
         notes = [e.text for e in run.history().milestones if isinstance(e, ev.Noted)]
         tracebacks = [text for text in notes if text.startswith("Traceback")]
         raise _CheckFailedError("\n".join([str(summary.cause), *tracebacks[-1:]]))
@@ -158,7 +158,7 @@ def _finish(run: Run, control: _StopAfter) -> None:
 
 def _outcome(run: Run) -> tuple[object, ...]:
     saved = run.finished().saved
-    return saved.sha256, saved.learner_sha256, run.history().curves
+    return saved.sha256, saved.learner_sha256, saved.row_files, run.history().curves
 
 
 def _idle_weights(run: Run) -> list[str]:

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from birt_engine.common.control import Control
 from birt_engine.common.progress import Progress, no_progress
+from birt_engine.models.execution import train_new
 from birt_engine.models.images import ModelImage, images_of_run
 from birt_engine.models.packing import add_copy, add_packed, pack_version
-from birt_engine.models.planning import open_version, plan_adoption, plan_edit, plan_learning
-from birt_engine.models.teaching import plan_any_lesson, teachable
-from birt_engine.runs.folder import Run
-from birt_engine.runs.lookup import (
-    RunReference,
-    as_finished_run,
+from birt_engine.models.planning import (
+    open_version,
+    plan_adoption,
+    plan_edit,
+    plan_learning,
+    plan_teaching,
+    teachable,
 )
+from birt_engine.runs.folder import Run
+from birt_engine.runs.lookup import RunReference, as_finished_run
 from birt_engine.runs.recorder import EventSink
 from birt_engine.runs.summary import RunSummary
-from birt_engine.training.api import train_new
-
-if TYPE_CHECKING:
-    pass
 
 
 def learn(
@@ -52,10 +52,10 @@ def teach(
     """Teach the images at `path` to a model, as its next version, or to a run, as a new run.
 
     `aliases` says which class a name at `path` stands for; itself, if it is a new one. With
-    `class_name` all images are of that class, and for a model `path` may list image files.
+    `class_name` all images are of that class, and `path` may list image files.
     """
     paths = [path] if isinstance(path, str | Path) else path
-    plan = plan_any_lesson(
+    plan = plan_teaching(
         teachable(run),
         paths,
         overrides,

@@ -1,38 +1,50 @@
-"""A new version's answers beside its parent's, on the same images."""
+"""A change's answers beside its parent's, on the same images."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from birt_engine.models.change import Change
-from birt_engine.models.stored_version import StoredVersion
 from birt_engine.runs.assessment import Assessment
-from birt_engine.runs.events import Compared
+from birt_engine.runs.events import Compared, Tally
 from birt_engine.runs.image_record import ImageRecord
 
 
+def predictions_of(assessment: Assessment | None) -> dict[str, str]:
+    """By digest, the class that each image was given."""
+    pairs = zip(assessment.digests, assessment.verdicts, strict=False) if assessment else ()
+    return {digest: verdict.predicted for digest, verdict in pairs}
+
+
 def compare(
-    parent: StoredVersion,
+    known: Sequence[str],
+    parent_record: ImageRecord,
     change: Change,
     record: ImageRecord,
-    now: Assessment | None,
+    taught: Sequence[str],
+    assessment: Assessment | None,
     before: Mapping[str, str],
+    held_out: Collection[str] | None = None,
 ) -> Compared:
-    """`before` has the parent's answers by digest, under its own names for the classes."""
-    shared = {change.class_after(name) for name in parent.class_names}
-    taught = list(dict.fromkeys(p.class_name for p in change.photos if p.role == "train"))
+    """`known` are the parent's classes, and `before` its answers by digest, under those names.
+
+    A lesson is scored on the images that it `held_out`, or else on all those of its classes.
+    """
+    shared = {change.class_after(name) for name in known}
     by_class, of_taught = defaultdict(list), []
-    for digest, verdict in zip(now.digests, now.verdicts, strict=True) if now else []:
+    scored = zip(assessment.digests, assessment.verdicts, strict=True) if assessment else ()
+    for digest, verdict in scored:
         was_right = digest in before and change.class_after(before[digest]) == verdict.truth
         is_new = verdict.truth not in shared
         if digest in before and not is_new:
             by_class[verdict.truth].append((was_right, verdict.is_right))
-        if verdict.truth in taught and (is_new or digest in before):
+        is_own = verdict.truth in taught if held_out is None else digest in held_out
+        if is_own and (is_new or digest in before):
             of_taught.append((was_right, verdict.is_right))
     relabelled = sum(
         (image := record.find(old.digest)) is not None
         and old.digest not in change.relabelled
         and change.class_after(old.class_name) not in (None, image.class_name)
-        for old in parent.record.images
+        for old in parent_record.images
     )
     return Compared(
         shared={name: _tally(outcomes) for name, outcomes in by_class.items()},
@@ -43,5 +55,5 @@ def compare(
     )
 
 
-def _tally(outcomes: list[tuple[bool, bool]]) -> tuple[int, int, int]:
-    return len(outcomes), sum(was for was, _ in outcomes), sum(now for _, now in outcomes)
+def _tally(outcomes: list[tuple[bool, bool]]) -> Tally:
+    return Tally(len(outcomes), sum(was for was, _ in outcomes), sum(now for _, now in outcomes))

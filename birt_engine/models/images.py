@@ -26,11 +26,9 @@ class ModelImage(NamedTuple):
 def images_of_run(
     run: Run, class_name: str | None, doubtful: bool, progress: Progress = no_progress
 ) -> list[ModelImage]:
-    run.finished()
     record, first = run.image_record(), 1 if run.record.model else None
-    if not run.record.records_images:
-        message = f"It is of format {run.record.format_version}, which did not record them."
-        raise InputError(f"Run {run.id} does not know its images", message)
+    if not record.images:
+        raise InputError(f"Run {run.id} does not know its images", " ".join(record.gaps))
     classes, held = sorted({image.class_name for image in record.images}), set(record.memory)
     if class_name is not None and class_name not in classes:
         raise InputError(f"There is no class {class_name}", f"There are {some(classes)}.")

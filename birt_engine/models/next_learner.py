@@ -1,11 +1,12 @@
-"""The learner of a model's next version, and the task that it is to learn.
+"""The learner of a change, and the images that it is to learn.
 
-While every training photo has its row, a version is fitted afresh to those rows, so it depends on
-nothing else. Past the budget it carries on from its parent's weights, with replay.
+While every training photo of a model has its row, a version is fitted afresh to those rows, so it
+depends on nothing else. Past the budget, and in a run's lesson, it carries on from its parent's
+weights, with replay.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from natsort import natsorted
@@ -23,8 +24,10 @@ from birt_engine.models.cross_validation import fresh_copy
 from birt_engine.models.new_photos import rows_of_photos
 from birt_engine.models.stored_version import StoredVersion, coded_images
 from birt_engine.runs.image_record import ImageRecord, Role
+from birt_engine.training.learner.encoded_cache import encode_once
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.learner.parent import Parent
+
+_NOT_OF_THE_FIT = ("keep.", "runtime.", "data.")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,12 @@ class NextLearner:
     train: Images
     known: int = 0  # how many of the classes its weights already tell apart
     tuned: Classifier | None = None
-    rows: Mapping[bytes, Tensor] | None = None  # of every training photo, if it is fitted afresh
+    rows: Mapping[bytes, Tensor] | None = None  # of every training photo, if all have one
+    keeps_weights: bool = False  # its parent was fitted to just these rows and labels
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(len(self.train)) and not self.keeps_weights
 
 
 def labels_of(record: ImageRecord, role: Role, class_names: list[str]) -> dict[bytes, int]:
@@ -44,38 +52,52 @@ def labels_of(record: ImageRecord, role: Role, class_names: list[str]) -> dict[b
     return {bytes.fromhex(image.digest): numbers[image.class_name] for image in images}
 
 
-def can_refit(stored: StoredVersion, record: ImageRecord, new: Images) -> bool:
+def next_learner(
+    stored: StoredVersion, record: ImageRecord, change: Change, new: Images, progress: Progress
+) -> NextLearner:
     have_rows = {*stored.rows, *new.identities()}
     trained = (bytes.fromhex(image.digest) for image in record.with_role("train"))
-    return stored.untrained is not None and all(digest in have_rows for digest in trained)
-
-
-def refitted(
-    stored: StoredVersion, record: ImageRecord, new: Images, progress: Progress
-) -> NextLearner:
+    if stored.learner and not (stored.untrained and have_rows.issuperset(trained)):
+        return _carried_on(stored, stored.learner, record, change, new, progress)
     assert stored.untrained
-    backbone, names = stored.backbone, natsorted(sorted(record.class_counts))
-    labels, rows = labels_of(record, "train", names), stored.test_rows | stored.rows
-    rows |= rows_of_photos(backbone, new, labels.keys() - rows.keys(), stored.row_codec, progress)
-    backbone.classifier = fresh_copy(stored.untrained, len(names))
-    learner = Learner(backbone.preset, backbone)
-    return NextLearner(learner, names, coded_images(rows, labels, stored.row_codec), rows=rows)
+    backbone, codec, rows = stored.backbone, stored.row_codec, stored.test_rows | stored.rows
+    if keeps_weights := _fits_as_it_is(stored, record, change):
+        names = [str(change.class_after(name)) for name in stored.class_names]
+    else:
+        names = natsorted(sorted(record.class_counts))
+        backbone.classifier = fresh_copy(stored.untrained, len(names))
+    labels = labels_of(record, "train", names)
+    rows |= rows_of_photos(backbone, new, labels.keys() - rows.keys(), codec, progress)
+    learner, train = Learner(backbone.preset, backbone), coded_images(rows, labels, codec)
+    return NextLearner(learner, names, train, rows=rows, keeps_weights=keeps_weights)
 
 
-def carried_on(
+def _fits_as_it_is(stored: StoredVersion, record: ImageRecord, change: Change) -> bool:
+    """Whether the change leaves alone every training label, and every setting of the fit."""
+    if stored.learner or not all(key.startswith(_NOT_OF_THE_FIT) for key in change.settings):
+        return False
+    names = [change.class_after(name) or "" for name in stored.class_names]
+    before = labels_of(stored.record, "train", list(stored.class_names))
+    is_same = labels_of(record, "train", names) == before
+    return is_same and len(before) == record.class_counts.total()
+
+
+def _carried_on(
     stored: StoredVersion,
-    parent: Parent,
+    learner: Learner,
     record: ImageRecord,
     change: Change,
     new: Images,
     progress: Progress,
 ) -> NextLearner:
     """Its task is the new photos, with the rows that were relabelled or whose class was merged."""
-    learner, memory, counts = parent.learner, parent.learner.memory, record.class_counts
+    memory, tuned, counts = learner.memory, stored.tuned, record.class_counts
+    emptied = stored.record.class_counts.keys() - {
+        n for n in stored.class_names if change.class_after(n) in counts
+    }
     sources: dict[str, list[int]] = {}
     for label, name in enumerate(stored.class_names):
-        # A run of format 2 may know a class of which its record has no image.
-        if (after := change.class_after(name)) and (after in counts or record.unrecorded_run):
+        if (after := change.class_after(name)) and name not in emptied:
             sources.setdefault(after, []).append(label)
     names = list(dict.fromkeys([*sources, *counts]))
     labels = labels_of(record, "train", names)
@@ -91,7 +113,7 @@ def carried_on(
                 "It keeps figures for each class that only it understands. `birt-tui learn` makes "
                 "a model that can be edited freely.",
             )
-        for classifier in [*learner.classifiers, *filter(None, [parent.tuned])]:
+        for classifier in [*learner.classifiers, *filter(None, [tuned])]:
             classifier.head.regroup(list(sources.values()))
     if memory:
         memory.relabel(
@@ -100,15 +122,15 @@ def carried_on(
         if not memory:
             raise InputError("The edit would empty the model's memory", "Learn the photos again.")
     learner.grow(len(names))
-    if parent.tuned:
-        parent.tuned.head.grow(len(names))
+    if tuned:
+        tuned.head.grow(len(names))
     train = _task_images(stored, learner, new, revised, labels, progress)
     if unlearnable := set(range(len(sources), len(names))) - set(train.labels.tolist()):
         raise InputError(
             f"The class {names[min(unlearnable)]} would have nothing to learn from",
             "The model is past its budget, and keeps no row of its photos. Give their files.",
         )
-    return NextLearner(learner, names, train, len(sources), parent.tuned)
+    return NextLearner(learner, names, train, len(sources), tuned)
 
 
 @torch.no_grad()
@@ -120,8 +142,12 @@ def _task_images(
     labels: Mapping[bytes, int],
     progress: Progress,
 ) -> Images:
-    """As the memory holds them: as pictures if it stores those, and otherwise as g's outputs."""
+    """The new photos as they came. With rows among them, all are as the memory holds those."""
     backbone, memory, stores = learner.backbone, learner.memory, learner.method.stores
+    if len(new) and revised.issubset(new.identities()) and not stored.untrained:
+        new = replace(new, labels=torch.tensor([labels[digest] for digest in new.identities()]))
+        is_frozen = is_frozen_from_start(backbone.preset)
+        return encode_once(backbone, [new], progress)[0] if is_frozen else new
     if stores == "representations" or is_frozen_from_start(backbone.preset):
         rows = rows_of_photos(backbone, new, set(new.identities()), stored.row_codec, progress)
     else:

@@ -2,40 +2,93 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from birt_engine.backbones.sizes import settled
 from birt_engine.common.progress import Progress
+from birt_engine.common.text import counted
 from birt_engine.config.schema.data import Data
+from birt_engine.data.cache.clearing import forget_images
 from birt_engine.data.cache.decoded import Decoded
 from birt_engine.data.images.digests import content_digest
 from birt_engine.data.layouts.table import Row, Survey
 from birt_engine.data.overview import is_small
 from birt_engine.data.picture_warnings import picture_warnings
-from birt_engine.data.tasks.splitting import open_images
+from birt_engine.data.tasks.splitting import open_images, select
 from birt_engine.models.change import Photo
+from birt_engine.models.erasing import note_cached
+from birt_engine.models.planning import VersionPlan
+from birt_engine.runs.image_record import ImageRecord
 
 
 class OpenedPhotos(NamedTuple):
     train: list[Row]
     test: list[Row]
-    decoded: Decoded
+    decoded: Decoded | None
     warnings: list[str]
+    notes: list[str]
 
 
-def open_photos(photos: Sequence[Photo], data: Data, progress: Progress) -> OpenedPhotos:
-    """Unreadable ones are refused together, unless `data.skip_unreadable` leaves them out."""
+def open_photos(
+    photos: Sequence[Photo], model: str | None, record: ImageRecord, data: Data, progress: Progress
+) -> OpenedPhotos:
+    """Unreadable photos are refused together, and those that were erased earlier are left out."""
+    contents = _content_digests(photos, progress) if model else {}
+    erased = record.erased_among(contents.values())
+    wanted = [p for p in photos if p.is_named or contents.get(p.file) not in erased]
+    if model:
+        note_cached(model, (contents[p.file] for p in wanted if p.file in contents))
+    opened = _opened(wanted, data, progress)
+    # A copy with other tags is recognised only by its pixels, which are in the cache by now.
+    pixels = _pixel_digests(opened) if record.erased else {}
+    erased = record.erased_among(pixels.values())
+    if copies := {p.file for p in wanted if not p.is_named and pixels.get(p.file) in erased}:
+        forget_images(set(), {bytes.fromhex(pixels[file]) for file in copies})
+        wanted = [photo for photo in wanted if photo.file not in copies]
+        opened = _opened(wanted, data, progress)
+    if left_out := len(photos) - len(wanted):
+        opened.warnings.append(
+            f"Left out {counted(left_out, 'photo')} that had been erased from the model. To learn "
+            "one again, name its file, with --class."
+        )
+    return opened
+
+
+def _content_digests(photos: Sequence[Photo], progress: Progress) -> dict[str, str]:
+    digests = {}
+    for done, photo in enumerate(photos):
+        progress("Reading the photos", done, len(photos))
+        with suppress(OSError):  # decoding reports it
+            digests[photo.file] = content_digest(photo.file).hex()
+    return digests
+
+
+def _pixel_digests(opened: OpenedPhotos) -> dict[str, str]:
+    rows = [*opened.train, *opened.test]
+    digests = select(rows, opened.decoded).digests if opened.decoded else None
+    return {row.file: digest.hex() for row, digest in zip(rows, digests or [], strict=True)}
+
+
+def _opened(photos: Sequence[Photo], data: Data, progress: Progress) -> OpenedPhotos:
+    if not photos:
+        return OpenedPhotos([], [], None, [], [])
     survey = _survey_of(photos)
     decoded = open_images(survey, {"train", "test"}, data, progress)
     survey.refuse()
     train, test = ([row for row in survey.rows if row.split == role] for role in ("train", "test"))
     warnings = [*survey.warnings, *picture_warnings(train, test, decoded, survey, data)]
-    return OpenedPhotos(train, test, decoded, warnings)
+    return OpenedPhotos(train, test, decoded, warnings, survey.notes)
 
 
-def check_photos(photos: Sequence[Photo], data: Data, progress: Progress) -> list[str]:
+def check_photos(plan: VersionPlan, progress: Progress) -> list[str]:
     """The warnings that learning them would give. Too many to open in a moment give none."""
-    is_quick = photos and is_small(_survey_of(photos))
-    return open_photos(photos, data, progress).warnings if is_quick else []
+    if not (photos := plan.change.photos) or not is_small(_survey_of(photos)):
+        return []
+    parent = plan.parent
+    record = parent.image_record() if parent else ImageRecord()
+    data = settled(plan.preset, parent.finished().prepared.pretrained if parent else None).data
+    return open_photos(photos, plan.model if parent else None, record, data, progress).warnings
 
 
 def is_unchanged(path: str, digest: str) -> bool:
@@ -48,4 +101,4 @@ def is_unchanged(path: str, digest: str) -> bool:
 
 def _survey_of(photos: Sequence[Photo]) -> Survey:
     root = os.path.commonpath([os.path.dirname(photo.file) for photo in photos])
-    return Survey(root, root, [Row(*photo) for photo in photos])
+    return Survey(root, root, [Row(p.file, p.class_name, p.role) for p in photos])

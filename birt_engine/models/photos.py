@@ -42,7 +42,7 @@ def photos_to_learn(
         files = [path] if is_photo else images_under(path)
         if not files:
             raise InputError(f"No photos in {path}", "With --class, give image files or folders.")
-        return [Photo(file, checked_name(class_name)) for file in files]
+        return [Photo(file, checked_name(class_name), is_named=is_photo) for file in files]
     if is_photo:
         raise InputError(f"{path} is one photo", "Say what it shows, with --class NAME.")
     survey = survey_path(path, data, progress)
@@ -84,7 +84,7 @@ def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownIma
     path = os.path.abspath(os.path.expanduser(text))
     if os.path.isfile(path) and (image := _by_content(run, record, path)):
         return image
-    found = [image for image in record.images if image.path == path]
+    found = [image for image in record.images if image.path in (path, text)]
     if len(text) >= _SHORTEST_DIGEST:
         found += [image for image in record.images if image.digest.startswith(text.lower())]
     if len(found) > 1:

@@ -1,38 +1,53 @@
-"""From what a user asks of a model to a checked change, and to its queued run. Needs no torch."""
+"""From what a user asks for to a checked change, and to its queued run. Needs no torch."""
 
 import os
-import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.paths import runs_folder
 from birt_engine.common.progress import Progress, no_progress
+from birt_engine.common.text import counted, some
+from birt_engine.config.presets.fields import flatten
 from birt_engine.config.presets.preset import Preset
-from birt_engine.data.layouts.table import counted, some
 from birt_engine.models.change import Change, Photo
 from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
-from birt_engine.models.lessons import classes_of_teachable
-from birt_engine.models.photos import find_image, photos_to_learn, photos_to_test
-from birt_engine.models.settings import checked_settings, first_preset, next_preset
-from birt_engine.runs.folder import Run, VersionStart
-from birt_engine.runs.lookup import open_finished_run
-from birt_engine.runs.model_file import MOST_NAME_LETTERS, find_model, is_model_name
+from birt_engine.models.packing import add_copy
+from birt_engine.models.photos import find_image, is_one_photo, photos_to_learn, photos_to_test
+from birt_engine.models.settings import (
+    adopted_preset,
+    checked_settings,
+    first_preset,
+    lesson_settings,
+    next_preset,
+)
+from birt_engine.runs.folder import PRESET_FILE, Run
+from birt_engine.runs.lineage import Inheritance
+from birt_engine.runs.lookup import RunReference, as_finished_run
+from birt_engine.runs.model_file import new_model_name
+from birt_engine.training.plan import Plan
 
 Paths = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
 class VersionPlan:
-    model: str
+    """A change that has been checked. Without a model's name, it makes a lesson of a run."""
+
+    model: str | None
+    parent: Run | None
     preset: Preset
     change: Change
-    classes_before: Sequence[str] = ()
     naming: Naming = field(default_factory=lambda: Naming({}, {}))
     notes: Sequence[str] = ()
+
+    @property
+    def classes_before(self) -> list[str]:
+        return self.parent.finished().class_names if self.parent else []
 
     @property
     def taught(self) -> Counter[str]:
@@ -47,44 +62,73 @@ class VersionPlan:
     def known(self) -> list[str]:
         return [name for name in self.taught if name in self.classes_before]
 
+    @property
+    def training(self) -> Plan:
+        """Of learning its photos, among all the classes."""
+        names, taught = [*self.classes_before, *self.new], self.taught
+        tested = Counter(photo.class_name for photo in self.change.photos if photo.role == "test")
+        held = self.parent.summary().buffer if self.parent else {}
+        return Plan(
+            self.preset,
+            names,
+            [taught[name] for name in names],
+            [tested[name] for name in names],
+            self.parent.finished().prepared.channels if self.parent else 3,
+            [{label: taught[name] for label, name in enumerate(names) if taught[name]}],
+            inherited_rows=[held.get(name, 0) for name in self.classes_before],
+        )
+
     def make_run(self) -> Run:
-        """A queued run, which becomes the model's next version when it has been trained."""
+        """A queued run. A lesson gets its own copy of its parent, which may then be deleted."""
         self.naming.refuse_doubts()
-        start = VersionStart(self.model, str(self.change), self.change.to_json())
-        return Run.create(self.preset, version=start)
+        if self.model or not (parent := self.parent):
+            return Run.create(
+                self.preset, self.change.write, model=self.model, change=str(self.change)
+            )
+        parent.check_files()
+
+        def inherit(folder: Path) -> None:
+            self.change.write(folder)
+            parent.copy_to(folder)
+
+        inherited = Inheritance(chain=parent.summary().chain, class_names=self.classes_before)
+        return Run.create(self.preset, inherit, taught_from=parent.id, inherited=inherited)
 
 
-def new_model_name(name: str | None, suggestion: str) -> str:
-    """The name that was asked for, or else a free one like the suggestion."""
-    if name is None:
-        stem = "-".join(re.findall(r"\w+", suggestion))[: MOST_NAME_LETTERS - 5].strip("-")
-        names = (f"{stem or 'model'}{f'-{number}' * (number > 1)}" for number in count(1))
-        return next(each for each in names if is_model_name(each) and not find_model(each))
-    if not is_model_name(name):
-        raise InputError(
-            f"A model cannot be named {name}",
-            f"A name has up to {MOST_NAME_LETTERS} letters and digits, with spaces, dots and "
-            "hyphens between them, and is not `latest`.",
-        )
-    if find_model(name):
-        raise InputError(
-            f"There is already a model {name}",
-            "Choose another --name, add photos to it with `birt-tui teach`, or remove it with "
-            "`birt-tui models delete`.",
-        )
-    return name
+def teachable(reference: RunReference) -> RunReference:
+    """A version's folder that was copied here alone first becomes a model of this home."""
+    run = as_finished_run(reference)
+    if run.record.model and run.path.parent != runs_folder():
+        return str(add_copy(run, None).record.model)
+    return reference
 
 
-def open_version(model: str | Path | Run) -> tuple[Run, str | None]:
-    """A listed version, and its run's id if the reference picks another than the one in use."""
-    run = model if isinstance(model, Run) else open_finished_run(model)
+def open_version(model: RunReference) -> tuple[Run, Change]:
+    """A listed version, and an empty change of it. The version in use is followed, not pinned."""
+    run = as_finished_run(model)
     if not (listed := run.listing_model()):
         raise InputError(
             f"Run {run.id} is not a version of a model here",
             f"`birt-tui models add {run.reference}` makes a model of it.",
         )
     is_in_use = model in (listed.name, "latest") or listed.in_use == run.record.version
-    return run, None if is_in_use else run.id
+    return run, Change(parent=None if is_in_use else run.id, planned_on=run.id, model_id=listed.id)
+
+
+def _classes_of_teachable(parent: Run) -> list[str]:
+    if parent.finished().saved.learner_sha256 is None:
+        raise InputError(
+            f"Run {parent.id} cannot be taught",
+            "It kept no memory. Train it again, and teach that: "
+            f"birt-tui run {shlex.quote(str(parent.path / PRESET_FILE))}",
+        )
+    parent.record.require_method()
+    return parent.finished().class_names
+
+
+def _folders_among(*paths: str | Path | None) -> list[str]:
+    named = (os.path.abspath(os.path.expanduser(path)) for path in paths if path is not None)
+    return [path for path in named if not is_one_photo(path)]
 
 
 def plan_learning(
@@ -98,18 +142,18 @@ def plan_learning(
     settings, folder = checked_settings(overrides), os.path.abspath(os.path.expanduser(path))
     name = new_model_name(name, Path(folder).name)
     preset = first_preset(name, path, settings)
-    change = Change(is_first=True, settings=settings)
+    change = Change(is_first=True, settings=settings, folders=_folders_among(path, test))
     change.photos = photos_to_learn(path, preset.data, change.warnings, progress, fewest_classes=2)
     if test is not None:
         change.photos = [photo for photo in change.photos if photo.role == "train"]
         change.photos += photos_to_test(test, preset, settings, change.warnings, progress)
-    plan = VersionPlan(name, preset, change)
+    plan = VersionPlan(name, None, preset, change)
     _refuse_unrelated_test(change.photos, plan.taught)
     return plan
 
 
 def plan_teaching(
-    model: str | Path | Run,
+    taught: RunReference,
     paths: Paths = (),
     overrides: Mapping[str, Any] | None = None,
     *,
@@ -120,17 +164,28 @@ def plan_teaching(
     force: bool = False,
     progress: Progress = no_progress,
 ) -> VersionPlan:
-    """`photos` are files whose classes are already known, as they are after a review."""
-    (parent, pinned), settings = open_version(model), checked_settings(overrides)
-    known, aliases = classes_of_teachable(parent), dict(aliases or {})
-    change, notes = Change(parent=pinned, settings=settings, force=force), []
-    found = [Photo(os.path.abspath(p.file), checked_name(p.class_name), p.role) for p in photos]
-    preset = next_preset(parent.preset, None, settings)
+    """Of a model or a finished run. `photos` are files that the user has labelled, in a review."""
+    parent, folders = as_finished_run(taught), _folders_among(*paths)
+    if model := parent.record.model:
+        (parent, change), settings = open_version(taught), checked_settings(overrides)
+    else:
+        # As a run does with its own data, it holds out a share of one folder to be scored on.
+        change = Change(holds_out=len(paths) == len(folders) == 1 and test is None)
+        named_after = [*folders, test or "photos"][0]
+        settings = lesson_settings(parent, named_after, flatten(overrides or {}))
+    known, aliases, notes = _classes_of_teachable(parent), dict(aliases or {}), []
+    change.settings, change.force, change.folders = settings, force, _folders_among(*paths, test)
+    found = [
+        photo._replace(
+            file=os.path.abspath(photo.file),
+            class_name=checked_name(photo.class_name),
+            is_named=True,
+        )
+        for photo in photos
+    ]
     for path in paths:
-        # The preset outlives a photo that is forgotten, so it holds no photo's own path.
-        is_photo = class_name and not os.path.isdir(path)
-        preset = next_preset(parent.preset, None if is_photo else path, settings)
-        own = photos_to_learn(path, preset.data, change.warnings, progress, class_name=class_name)
+        data = next_preset(parent.preset, path, settings).data
+        own = photos_to_learn(path, data, change.warnings, progress, class_name=class_name)
         if not class_name:
             names = list(dict.fromkeys(photo.class_name for photo in own))
             notes += other_reading(path, names, known, bool(aliases) or "data.classes" in settings)
@@ -138,19 +193,34 @@ def plan_teaching(
     if test is not None:
         tests = photos_to_test(test, parent.preset, settings, change.warnings, progress)
         found = [photo for photo in found if photo.role == "train"] + tests
-    if not found and not settings:
+    if not found and not (model and settings):
         raise InputError("Nothing to teach", "Give a path of photos, or --test.")
     names = list(dict.fromkeys(photo.class_name for photo in found))
     naming = match_names(names, known, aliases, parent.aliases)
-    change.aliases = {name: meant for name, meant in aliases.items() if name not in known}
+    change.aliases = aliases and {name: naming.aliases[name] for name in aliases}
     change.photos = [
         photo._replace(class_name=naming.aliases.get(photo.class_name, photo.class_name))
         for photo in found
     ]
-    plan = VersionPlan(str(parent.record.model), preset, change, known, naming, notes)
+    if change.holds_out:
+        change.class_name, change.warnings = class_name and change.photos[0].class_name, []
+        change.aliases = naming.aliases
+    # The preset outlives a photo that is forgotten, so it holds no photo's own path.
+    last = folders[-1] if folders else None
+    plan = VersionPlan(
+        model, parent, next_preset(parent.preset, last, settings), change, naming, notes
+    )
     if not naming.doubtful:
         _refuse_unrelated_test(change.photos, [*known, *plan.taught])
+    if plan.taught and not parent.finished().saved.refits:
+        change.warnings += _crowding(plan.training)
     return plan
+
+
+def _crowding(plan: Plan) -> list[str]:
+    """Only where the lesson takes rows from a class, or leaves the new ones as few."""
+    is_full = plan.memory_rows // len(plan.class_names) <= max(plan.inherited_rows)
+    return [plan.crowding] if plan.crowding and is_full else []
 
 
 def _refuse_unrelated_test(photos: Sequence[Photo], classes: Iterable[str]) -> None:
@@ -163,7 +233,7 @@ def _refuse_unrelated_test(photos: Sequence[Photo], classes: Iterable[str]) -> N
 
 
 def plan_edit(
-    model: str | Path | Run,
+    model: RunReference,
     *,
     rename: Mapping[str, str] | None = None,
     remove: Iterable[str] = (),
@@ -172,12 +242,12 @@ def plan_edit(
     force: bool = False,
 ) -> VersionPlan:
     """Classes go by their names before the edit. A photo may also be given a class's new name."""
-    parent, pinned = open_version(model)
-    record, known = parent.image_record(), classes_of_teachable(parent)
+    parent, change = open_version(model)
+    record, known = parent.image_record(), _classes_of_teachable(parent)
     remove = [remove] if isinstance(remove, str) else remove
     forget = [forget] if isinstance(forget, str | Path) else forget
     renamed = {old: checked_name(new) for old, new in (rename or {}).items() if old != new}
-    change = Change(parent=pinned, renamed=renamed, removed=[*dict.fromkeys(remove)], force=force)
+    change.renamed, change.removed, change.force = renamed, [*dict.fromkeys(remove)], force
     if both := [name for name in change.removed if name in (*renamed, *renamed.values())]:
         raise InputError(f"Cannot both rename and remove {both[0]}", "Do one, and then the other.")
     classes = {after for name in known if (after := change.class_after(name))}
@@ -191,7 +261,7 @@ def plan_edit(
             change.relabelled[image.digest] = meant
             is_rowless = image.role == "train" and image.digest not in record.memory
             if is_rowless and os.path.isfile(reference):  # past the budget, it is learnt again
-                change.photos.append(Photo(os.path.abspath(reference), meant))
+                change.photos.append(Photo(os.path.abspath(reference), meant, is_named=True))
     change.forgotten = [*dict.fromkeys(find_image(parent, record, r).digest for r in forget)]
     if not (change.renamed or change.removed or change.relabelled or change.forgotten):
         message = "Give --rename, --remove, --relabel or --forget, with something that differs."
@@ -200,12 +270,12 @@ def plan_edit(
         message = f"The edit would leave {counted(len(left), 'class')}."
         raise InputError("A model needs two classes", message)
     preset = next_preset(parent.preset, None, {})
-    return VersionPlan(str(parent.record.model), preset, change, known)
+    return VersionPlan(parent.record.model, parent, preset, change)
 
 
 def plan_adoption(run: Run, name: str | None = None) -> VersionPlan:
     """A finished run as a new model's first version."""
-    known = classes_of_teachable(run)
+    _classes_of_teachable(run)
     name = new_model_name(name, run.record.name)
-    change = Change(is_first=True, parent=str(run.path), aliases=run.aliases)
-    return VersionPlan(name, next_preset(run.preset, None, {"name": name}), change, known)
+    change = Change(is_first=True, parent=str(run.path))
+    return VersionPlan(name, run, adopted_preset(run.preset, name), change)

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.sizes import Settings
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
 from birt_engine.data.images.pictures import Picture, UnreadablePictureError, decode
@@ -34,9 +35,7 @@ _CLEAR_LEAD = 2  # standard errors
 _RIDGE_PENALTY = 0.1
 
 
-def choose_squaring(
-    run: Run, backbone: Backbone, photos: Sequence[Photo], progress: Progress
-) -> str:
+def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progress: Progress) -> str:
     """Sets `data.resize` in the run's preset and the backbone's. Gives the reason as a sentence."""
     squeezed = "Photos are squeezed square, which keeps their edges."
     pictures = _decoded(_sample(photos), backbone)
@@ -59,10 +58,13 @@ def choose_squaring(
     lead, differing = by_cropping.sum() - by_squeezing.sum(), (by_cropping ^ by_squeezing).sum()
     if lead <= _CLEAR_LEAD * math.sqrt(differing):
         return squeezed + trial
-    data = run.preset.data.model_copy(update={"resize": "crop"})
-    run.update_record(preset=run.preset.model_copy(update={"data": data}))
-    backbone.preset = run.preset
+    run.update_record(preset=_cropping(run.preset))
+    backbone.preset = _cropping(backbone.preset)
     return "Photos are cropped to their central square." + trial
+
+
+def _cropping(preset: Settings) -> Settings:
+    return preset.model_copy(update={"data": preset.data.model_copy(update={"resize": "crop"})})
 
 
 def _sample(photos: Sequence[Photo]) -> list[Photo]:

@@ -1,4 +1,4 @@
-"""All that a finished version holds, loaded: to make the next one, or to look for wrong labels."""
+"""The parent of a change: all that a finished run or version holds, loaded."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,19 +12,18 @@ from torch import Tensor
 from birt_engine.backbones.architecture import Origin
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier
-from birt_engine.common.tensor_files import digests_from, read_tensors
+from birt_engine.common.tensor_files import read_tensors
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images, MappedRows
 from birt_engine.memory.codecs import Codec, HalfPrecision, codec_for
 from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
+from birt_engine.runs.migrations import upgraded_rows
 from birt_engine.runs.version_files import FEATURES, MEMORY, TEST
-from birt_engine.training.learner.parent import Parent, restore_parent
+from birt_engine.training.artifacts import restore_learner
+from birt_engine.training.learner.learner import Learner
 from birt_engine.training.learner.row_files import StoredRows
 from birt_engine.training.learner.saved_model import load_saved_model
-
-# The keys under which a learner's state holds its memory's rows. A version keeps them apart.
-ROW_KEYS = ("learner.memory.columns.representations", "learner.memory.columns.images")
 
 
 @dataclass
@@ -42,13 +41,14 @@ class StoredVersion:
     rows: StoredRows = field(default_factory=StoredRows)
     test_rows: StoredRows = field(default_factory=StoredRows)
     features: StoredRows = field(default_factory=StoredRows)
+    learner: Learner | None = None
+    tuned: Classifier | None = None  # its fine-tuned f
 
     @classmethod
     def load(cls, run: Run, preset: Preset, device: torch.device) -> Self:
         """`preset` is the one to carry on with."""
         prepared, saved = run.finished()
         model = load_saved_model(run, prepared, saved, preset).to(device)
-        rows = (StoredRows(run.path, saved, kind) for kind in (MEMORY, TEST, FEATURES))
         untrained = model.nearest_row.untrained if model.nearest_row else None
         return cls(
             model.network,
@@ -59,7 +59,9 @@ class StoredVersion:
             prepared.class_names,
             run.image_record(),
             saved.temperature,
-            *rows,
+            StoredRows(run.path, saved, MEMORY),
+            StoredRows(run.path, saved, TEST),
+            StoredRows(run.path, saved, FEATURES),
         )
 
     @property
@@ -69,33 +71,18 @@ class StoredVersion:
         codec = codec_for(memory)
         return codec if self.untrained and codec.is_lossy else HalfPrecision(memory)
 
-    def restore_learner(self) -> Parent | None:
-        """To carry on from. None where every training photo has its row, as before a first version.
-
-        A plain run's record then loses the test images that it kept no row of.
-        """
+    def restore_learner(self) -> None:
+        """To carry on from. None is needed while every training photo has its row."""
         has_every_row = self.untrained and len(self.rows) == self.record.class_counts.total()
-        if self.run is None or has_every_row:
-            return None
-        parent = restore_parent(self.backbone, self._learner_file(), self.record, self.class_names)
-        held_out, self.record = parent.held_out, parent.record
-        if not self.run.record.model:
-            rows = held_out.pixels[torch.arange(len(held_out))]
-            self.test_rows.update(zip(held_out.identities(), rows, strict=True))
-            kept = {digest.hex() for digest in self.test_rows}
-            images = (i for i in self.record.images if i.role == "train" or i.digest in kept)
-            self.record = self.record.holding(images)
-        return parent
-
-    def _learner_file(self) -> dict[str, Tensor]:
-        """As a plain run's is, with the memory's rows in their place."""
-        assert self.run
-        state = read_tensors(self.run.learner_path, str(self.run.finished().saved.learner_sha256))
-        for key in ROW_KEYS:
-            if key in state and self.rows:
-                digests = digests_from(state["learner.memory.digests"])
-                state[key] = torch.stack([self.rows[digest] for digest in digests])
-        return state
+        if self.run and not has_every_row:
+            sha256 = str(self.run.finished().saved.learner_sha256)
+            state = read_tensors(self.run.learner_path, sha256)
+            self.learner, self.tuned = restore_learner(self.backbone, state, self.rows)
+            self.record, rows = upgraded_rows(
+                state, self.record, self.learner.memory, self.class_names
+            )
+            self.test_rows.update(rows)
+        self.backbone.freeze_encoder()  # or the stored rows would go stale
 
 
 @dataclass(frozen=True)

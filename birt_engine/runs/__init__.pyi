@@ -23,12 +23,14 @@ from .image_record import ImageRecord as ImageRecord
 from .intervals import wilson_interval as wilson_interval
 from .lineage import LessonCost as LessonCost
 from .lineage import Link as Link
+from .lookup import as_finished_run as as_finished_run
 from .lookup import list_records as list_records
 from .lookup import open_finished_run as open_finished_run
 from .lookup import scan_runs as scan_runs
 from .metrics import Metrics as Metrics
 from .model_file import ModelFile as ModelFile
 from .model_file import model_names as model_names
+from .model_file import new_model_name as new_model_name
 from .model_file import read_model as read_model
 from .promise import Promise as Promise
 from .recorder import EventSink as EventSink

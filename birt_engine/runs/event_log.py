@@ -5,11 +5,13 @@ Each line ends with the CRC-32 of what precedes it, so that a changed byte is no
 
 import os
 import zlib
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
 from birt_engine.runs.events import EVENT, Event
+from birt_engine.runs.migrations import upgraded_event
 
 _CHECKSUM = b',"crc":"%08x"}'
 _CHECKSUM_KEY, _CHECKSUM_LENGTH = b',"crc":"', len(_CHECKSUM % 0)
@@ -20,9 +22,11 @@ def _line_of(event: Event) -> bytes:
     return fields + _CHECKSUM % zlib.crc32(fields) + b"\n"
 
 
-def _event_of(line: bytes) -> Event:
+def _event_of(line: bytes, folder: Path) -> Event:
     fields, ending = line[:-_CHECKSUM_LENGTH], line[-_CHECKSUM_LENGTH:]
-    if ending.startswith(_CHECKSUM_KEY) and ending != _CHECKSUM % zlib.crc32(fields):
+    if not ending.startswith(_CHECKSUM_KEY):
+        line = upgraded_event(line, folder)
+    elif ending != _CHECKSUM % zlib.crc32(fields):
         raise ValueError("wrong checksum")
     return EVENT.validate_json(line)
 
@@ -88,7 +92,7 @@ class LogReader:
     def _parse(self, lines: list[bytes], start: int) -> list[Event]:
         events: list[Event] = []
         try:
-            events.extend(map(_event_of, lines))
+            events.extend(map(_event_of, lines, repeat(self._path.parent)))
         except ValueError as error:
             number = self._path.read_bytes().count(b"\n", 0, start) + len(events) + 1
             raise InputError(

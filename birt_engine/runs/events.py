@@ -5,8 +5,9 @@ of learning.
 """
 
 import math
+from collections.abc import Iterable
 from time import time as now
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -58,10 +59,10 @@ class Started(BaseEvent):
     device: str
     hardware: str
     precision: str
-    tf32: bool | None = None  # whether CUDA rounded fp32 inputs; format 1 left that to torch
+    tf32: bool | None = None  # whether CUDA rounded fp32 inputs
     threads: int
-    loading_seconds: float = 0.0  # spent before this event; formats 1 and 2 did not say
-    method_source: MethodSource | None = None  # formats 1 and 2 did not say
+    loading_seconds: float = 0.0  # spent before this event
+    method_source: MethodSource | None = None
 
 
 class Prepared(BaseEvent):
@@ -78,10 +79,9 @@ class Prepared(BaseEvent):
     total_images: int  # over all epochs of training and fine-tuning
     task_names: list[str] = []  # where the tasks are domains
     pretrained: Origin | None = None
-    inherited_classes: list[str] = []  # a lesson's parent's
-    scored_on: ScoredOn | None = None  # formats 1 and 2 did not say
+    inherited_classes: list[str] = []  # those that come before the tasks' own
+    scored_on: ScoredOn | None = None
     choices: list[str] = []  # what `learn` settled by itself, in sentences
-    relabelled: int = 0  # images that an earlier run knew under another class
 
     @property
     def class_names(self) -> list[str]:
@@ -128,7 +128,7 @@ class Evaluated(BaseEvent):
     correct: list[int]  # by task, choosing among all classes seen
     correct_within_task: list[int]  # by task, choosing within the image's own task
     confusion: list[list[int]]  # [the image's task][the predicted class's task]
-    class_correct: list[int] = []  # by class; format 1 has neither of these
+    class_correct: list[int] = []  # by class
     class_images: list[int] = []
 
 
@@ -155,24 +155,35 @@ class Measured(BaseEvent):
 
 
 class LessonBegan(BaseEvent):
-    """The parent's headline model, on all the images that the lesson is measured on."""
+    """No longer logged."""
 
-    kind: Literal["lesson"] = "lesson"
-    known: int  # classes
-    correct: list[int]  # by task
+    known: int
+    correct: list[int]
     class_correct: list[int]
-    has_own_images: bool = True  # whether any image of the lesson's could be scored
+    has_own_images: bool = True
+
+
+class Tally(NamedTuple):
+    images: int
+    right_before: int
+    right_after: int
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls(*map(sum, zip((0, 0, 0), *tallies, strict=True)))
 
 
 class Compared(BaseEvent):
-    """A model's version against its parent, on the images that both can be scored on."""
+    """A change against its parent, on the images that both can be scored on."""
 
     kind: Literal["compared"] = "compared"
-    shared: dict[str, tuple[int, int, int]]  # by class: images, right before, and right now
-    taught: tuple[int, int, int]  # the same, for all classes that were given photos
+    shared: dict[str, Tally]  # for each class that both have
+    earlier: Tally = Field(default_factory=lambda fields: Tally.total(fields["shared"].values()))
+    taught: Tally  # for all classes that were given photos
     new_classes: list[str]
     known_classes: list[str]
     relabelled: int
+    objections: list[Message] = []  # the guard's reasons not to put it in use
 
 
 class TaskEnded(BaseEvent):
@@ -184,12 +195,12 @@ class TaskEnded(BaseEvent):
 class WeightsSaved(BaseEvent):
     kind: Literal["weights"] = "weights"
     sha256: str
-    learner_sha256: str | None = None  # format 1 kept no learner
+    learner_sha256: str | None = None
     held_out_bytes: int = 0  # of the outputs of g that are kept for lessons to measure on
     unknown_below: float | None = None  # the familiarity under which an image is unknown
-    # Only a model's versions have the rest. Their weights' file holds f alone.
-    base_sha256: Sha256 | None = None  # of the file with g, which versions share
+    base_sha256: Sha256 | None = None  # of the file with g, which a model's versions share
     row_files: dict[str, list[Sha256]] = {}  # by kind of row
+    text_files: dict[Annotated[str, Field(pattern=r"^\w+\.json$")], Sha256] = {}  # by name
     refits: bool = False  # whether the base has an untrained f too, and all rows are rounded
     temperature: float = Field(1.0, gt=0)  # divides the logits
     promise: Promise | None = None  # only with keep.max_error
@@ -218,7 +229,6 @@ Event = (
     | Evaluated
     | Scored
     | Measured
-    | LessonBegan
     | Compared
     | TaskEnded
     | WeightsSaved

@@ -1,16 +1,24 @@
 """One run's folder. It opens anywhere, without the data set, a GPU or torch."""
 
 import secrets
+import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError
 
 from birt_engine.common.errors import InputError
-from birt_engine.common.files import remove, replace_text, retry_while_in_use
+from birt_engine.common.files import (
+    file_sha256,
+    link_or_copy,
+    remove,
+    remove_partial_files,
+    replace_text,
+    retry_while_in_use,
+)
 from birt_engine.common.leftovers import partial_beside
 from birt_engine.common.paths import runs_folder
 from birt_engine.config.presets.preset import Preset
@@ -20,29 +28,24 @@ from birt_engine.runs.event_log import LogReader
 from birt_engine.runs.events import Prepared, Status, WeightsSaved
 from birt_engine.runs.heartbeat import claim, live_writer, refuse_if_live
 from birt_engine.runs.history import RunHistory
-from birt_engine.runs.image_record import ImageRecord, read_image_record
-from birt_engine.runs.lineage import Inheritance
+from birt_engine.runs.image_record import IMAGES_FILE, ImageRecord, read_image_record
+from birt_engine.runs.migrations import unchecked_image_record
 from birt_engine.runs.model_file import ModelFile, find_model
 from birt_engine.runs.record_file import RECORD_FILE, read_record, write_record
 from birt_engine.runs.summary import Results, RunRecord, RunSummary, collect_results
+from birt_engine.runs.version_files import EVALUATION_FILE, LEARNER_FILE, WEIGHTS_FILE, tensor_files
 
 PRESET_FILE = "preset.toml"
 INHERITED_FOLDER = "inherited"
-CHANGE_FILE = "change.json"
+TRACEBACK_FILE = "traceback.txt"  # of the last failure, until the run finishes
+EVENTS_FILE = "events.jsonl"
+TEXT_FILES = (RECORD_FILE, EVENTS_FILE, IMAGES_FILE, EVALUATION_FILE)
 LIVE_STATUSES = ("running", "paused")
 _ID_ALPHABET = "bcdfghjkmnpqrstvwxz23456789"  # spells no word, and no number such as 1e5
 
 
 def new_run_id() -> str:
     return "".join(secrets.choice(_ID_ALPHABET) for _ in range(8))
-
-
-class VersionStart(NamedTuple):
-    """What makes a new run a version of a model."""
-
-    model: str
-    text: str
-    change_json: str
 
 
 class Finished(NamedTuple):
@@ -62,20 +65,16 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.record = read_record(path)
-        self._finished: Finished | None = None
+        self._final_history: RunHistory | None = None
 
     @classmethod
     def create(
-        cls,
-        preset: Preset,
-        *,
-        sweep: str | None = None,
-        sweep_variant: str | None = None,
-        inherited: Inheritance | None = None,
-        inherited_files: Iterable[Path] = (),
-        version: VersionStart | None = None,
+        cls, preset: Preset, inherit: Callable[[Path], object] | None = None, **fields: Any
     ) -> Self:
-        """Make a queued run. A lesson gets its own copy of its parent's files."""
+        """Make a queued run, with these fields in its record.
+
+        `inherit` fills the folder that holds what a lesson or a version starts from.
+        """
         from birt_engine.config.presets.toml_text import (
             to_toml,  # slow to import, and readers never need it
         )
@@ -84,26 +83,18 @@ class Run:
             id=new_run_id(),
             name=preset.name,
             created=datetime.now(UTC),
-            sweep=sweep,
-            sweep_variant=sweep_variant,
             preset=preset,
-            taught_from=inherited.chain[-1].id if inherited else None,
-            inherited=inherited,
             traits=method_named(preset.method).traits(preset),
+            **fields,
         )
-        if version:
-            record = record.model_copy(update={"model": version.model, "change": version.text})
         path = runs_folder() / record.id
         unfinished = partial_beside(path)
         try:
             unfinished.mkdir(parents=True)
             (unfinished / PRESET_FILE).write_text(to_toml(preset), encoding="utf-8")
-            (unfinished / "events.jsonl").touch()
-            for file in inherited_files:
-                (unfinished / INHERITED_FOLDER).mkdir(exist_ok=True)
-                shutil.copyfile(file, unfinished / INHERITED_FOLDER / file.name)
-            if version:
-                replace_text(unfinished / INHERITED_FOLDER / CHANGE_FILE, version.change_json)
+            (unfinished / EVENTS_FILE).touch()
+            if inherit:
+                inherit(unfinished / INHERITED_FOLDER)
             write_record(unfinished, record)
             retry_while_in_use(lambda: unfinished.rename(path))
         except OSError as error:
@@ -127,7 +118,7 @@ class Run:
 
     @property
     def events_path(self) -> Path:
-        return self.path / "events.jsonl"
+        return self.path / EVENTS_FILE
 
     @property
     def summary_path(self) -> Path:
@@ -135,19 +126,20 @@ class Run:
 
     @property
     def weights_path(self) -> Path:
-        return self.path / "weights.safetensors"
+        return self.path / WEIGHTS_FILE
 
     @property
     def learner_path(self) -> Path:
-        return self.path / "learner.safetensors"
+        return self.path / LEARNER_FILE
 
     @property
     def evaluation_path(self) -> Path:
-        return self.path / "evaluation.json"
+        return self.path / EVALUATION_FILE
 
-    def inherited(self, own: Path) -> Path:
-        """A lesson's copy of its parent's such file, which it holds until it has finished."""
-        return self.path / INHERITED_FOLDER / own.name
+    @property
+    def inherited_path(self) -> Path:
+        """Until it has finished, a lesson or a version keeps here what it starts from."""
+        return self.path / INHERITED_FOLDER
 
     @property
     def checkpoints_path(self) -> Path:
@@ -165,43 +157,63 @@ class Run:
         refuse_if_live(self.path)
 
     def history(self) -> RunHistory:
+        """A finished run never changes, so its log is folded only once."""
+        if self._final_history:
+            return self._final_history
         follower = RunFollower(self)
         follower.poll()
+        if follower.history.status == "finished":
+            self._final_history = follower.history
         return follower.history
 
     def finished(self) -> Finished:
         """Refuses a run that has no final weights."""
-        if self._finished:
-            return self._finished
         history = self.history()
         if history.prepared is None or history.saved is None:
             message = f"It is {history.status}. Finish it with `birt-tui resume {self.reference}`."
             raise InputError(f"Run {self.id} has no final weights", message)
-        finished = Finished(history.prepared, history.saved)
-        if history.status == "finished":  # until then, a resume may rewind the log
-            self._finished = finished
-        return finished
+        return Finished(history.prepared, history.saved)
+
+    def check_files(self) -> None:
+        """Refuses a finished run if any file that it saved is missing or has changed."""
+        saved = self.finished().saved
+        texts = {Path(name): sha256 for name, sha256 in saved.text_files.items()}
+        for name, sha256 in (tensor_files(saved) | texts).items():
+            if not (file := self.path / name).is_file() or file_sha256(file) != sha256:
+                message = f"{file} is missing or damaged. Restore it from a copy."
+                raise InputError(f"Run {self.id} is damaged", message)
+        self.image_record()
+
+    def copy_to(self, folder: Path) -> None:
+        """All that a later run needs of this finished one. The large files become hard links."""
+        for name in tensor_files(self.finished().saved):
+            link_or_copy(self.path / name, folder / name)
+        for text in TEXT_FILES:
+            if (self.path / text).exists():  # a run that could not be scored has no evaluation
+                shutil.copyfile(self.path / text, folder / text)
 
     def evaluation(self) -> Assessment | None:
-        """The headline model's answers on the held-out images. Format 1 kept none."""
+        """The headline model's answers on the held-out images, if it has them undamaged."""
+        saved = self.history().saved
+        sha256 = saved.text_files.get(EVALUATION_FILE) if saved else None
         try:
+            if sha256 and file_sha256(self.evaluation_path) != sha256:
+                return None
             return Assessment.model_validate_json(self.evaluation_path.read_bytes())
         except (OSError, ValidationError):
             return None
 
     @property
     def aliases(self) -> dict[str, str]:
-        """Other names by which lessons gave its classes."""
-        given = self.record.inherited.aliases if self.record.inherited else {}
-        given = self.image_record().aliases if self.record.model else given
-        classes = self.finished().class_names
+        """Other and earlier names of its classes."""
+        given, classes = self.image_record().aliases, self.finished().class_names
         return {name: meant for name, meant in given.items() if name not in classes}
 
     def image_record(self) -> ImageRecord:
-        """Of a finished run. Formats 1 and 2 kept none, so theirs is empty and says so."""
-        if not self.record.records_images:
-            return ImageRecord(unrecorded_run=self.id)
-        return read_image_record(self.path)
+        """Of a finished run."""
+        if sha256 := self.finished().saved.text_files.get(IMAGES_FILE):
+            return read_image_record(self.path, sha256)
+        return unchecked_image_record(self.path, self.finished().prepared)
 
     def summary(self) -> RunSummary:
         was_live = self.is_live
@@ -215,7 +227,15 @@ class Run:
     def summarise(self, results: Results) -> RunSummary:
         model = self.listing_model()
         in_use = bool(model and model.in_use == self.record.version)
-        return RunSummary(**vars(self.record), **vars(results), in_use=in_use)
+        summary = RunSummary(**vars(self.record), **vars(results), in_use=in_use)
+        if model and self.record.version in model.held_back:
+            note = (
+                f"Version {self.record.version} is kept, but was not put in use. --force overrides "
+                f"that, and so does `birt-tui models use {shlex.quote(model.name)} "
+                f"{self.record.version}`."
+            )
+            summary.held_back, summary.warnings = True, [*dict.fromkeys([*summary.warnings, note])]
+        return summary
 
     def listing_model(self) -> ModelFile | None:
         """The model in this home that counts the run among its versions."""
@@ -252,6 +272,13 @@ class Run:
             from birt_engine.config.presets.toml_text import to_toml
 
             replace_text(self.path / PRESET_FILE, to_toml(record.preset))
+
+    def remove_working_files(self) -> None:
+        """Those that only an unfinished run needs."""
+        shutil.rmtree(self.checkpoints_path, ignore_errors=True)
+        shutil.rmtree(self.inherited_path, ignore_errors=True)
+        remove(self.path / TRACEBACK_FILE)
+        remove_partial_files(self.path)
 
     def delete(self) -> None:
         if model := self.listing_model():

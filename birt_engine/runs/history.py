@@ -64,7 +64,6 @@ class RunHistory:
         self.measured: dict[str, float | None] = {}  # the last value of each of the method's own
         self.weights_sha256: str | None = None
         self.saved: ev.WeightsSaved | None = None
-        self.lesson: ev.LessonBegan | None = None
         self.comparison: ev.Compared | None = None
         self.state_bytes = 0
         self.warnings: list[str] = []  # about the results
@@ -137,8 +136,6 @@ class RunHistory:
                 self.measured |= event.values
             case ev.WeightsSaved():
                 self.weights_sha256, self.saved = event.sha256, event
-            case ev.LessonBegan():
-                self.lesson = event
             case ev.Compared():
                 self.comparison = event
             case ev.StatusChanged():

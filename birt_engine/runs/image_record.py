@@ -3,16 +3,18 @@
 Leak checks, corrections, erasing and the Buffer panel all read this one record.
 """
 
+import hashlib
+import os
+import secrets
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from birt_engine.common.errors import InputError
-from birt_engine.common.files import replace_text
 from birt_engine.runs.events import Message
 
 IMAGES_FILE = "images.json"
@@ -35,7 +37,13 @@ class ImageRecord(BaseModel):
 
     images: list[KnownImage] = []
     memory: list[Digest] = []  # of each row of the memory, in its order
-    aliases: dict[str, str] = {}  # in a model, other and earlier names of its classes
+    aliases: dict[str, str] = {}  # other and earlier names of its classes
+    folders: list[Message] = []  # those that its images were taught from
+    corrected: list[Digest] = []  # images whose label the user has corrected one by one
+    # Salted hashes of the digests of erased images. They recognise such an image if it comes again,
+    # and cannot be matched with any other list of digests.
+    erased: list[str] = []
+    salt: str = ""
     unrecorded_run: str | None = None  # an ancestor from before runs had this record
 
     @cached_property
@@ -64,9 +72,36 @@ class ImageRecord(BaseModel):
         return self.holding(known.values())
 
     def holding(self, images: Iterable[KnownImage], memory: Iterable[str] = ()) -> Self:
-        record = self.model_copy(update={"images": list(images), "memory": list(memory)})
+        """With these images in place of its own, and nothing about any others."""
+        images = list(images)
+        digests, places = (
+            {i.digest for i in images},
+            {os.path.dirname(i.path or "") for i in images},
+        )
+        fields = {
+            "images": images,
+            "memory": list(memory),
+            "corrected": [digest for digest in self.corrected if digest in digests],
+            "folders": [f for f in self.folders if any(place.startswith(f) for place in places)],
+        }
+        record = self.model_copy(update=fields)
         vars(record).pop("by_digest", None)
         return record
+
+    def mark_erased(self, images: Iterable[KnownImage]) -> None:
+        for image in images:
+            self.salt = self.salt or secrets.token_hex(16)
+            self.erased = sorted({*self.erased, *map(self._hashed, (image.digest, image.pixels))})
+
+    def unmark_erased(self, digests: Iterable[str]) -> None:
+        self.erased = sorted({*self.erased} - {*map(self._hashed, digests)})
+
+    def erased_among(self, digests: Iterable[str]) -> set[str]:
+        erased = set(self.erased)
+        return {digest for digest in digests if self._hashed(digest) in erased} if erased else set()
+
+    def _hashed(self, digest: str) -> str:
+        return hashlib.sha256((self.salt + digest).encode()).hexdigest()[:32]
 
     @property
     def gaps(self) -> list[str]:
@@ -81,14 +116,13 @@ def unrecorded_warning(run_id: str) -> str:
     )
 
 
-def write_image_record(folder: Path, record: ImageRecord) -> None:
-    replace_text(folder / IMAGES_FILE, record.model_dump_json())
-
-
-def read_image_record(folder: Path) -> ImageRecord:
+def read_image_record(folder: Path, sha256: str | None = None) -> ImageRecord:
     path = folder / IMAGES_FILE
     try:
-        return ImageRecord.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError) as error:
+        contents = path.read_bytes()
+        if sha256 and hashlib.sha256(contents).hexdigest() != sha256:
+            raise ValueError
+        return ImageRecord.model_validate_json(contents)
+    except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else "It is damaged"
         raise InputError(f"Cannot read {path}", f"{reason}. Copy the run again.") from error

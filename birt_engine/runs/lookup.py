@@ -104,13 +104,16 @@ def open_finished_run(reference: str | Path) -> Run:
 
 
 def folders_meant_by(words: str) -> tuple[list[Path], list[Path]]:
-    """Those of the runs whose id starts so, and of those that have this name."""
+    """Those of the runs whose id starts so, and of those that have this name.
+
+    A version is found through its model alone, so that none answers for a model that is gone.
+    """
     by_id = [folder for folder in _run_folders() if words and folder.name.startswith(words)]
     if not words or words in (folder.name for folder in by_id):
         return [folder for folder in by_id if folder.name == words], []
     runs = _readable_runs()
     by_id = by_id or [run.path for run in runs if run.id.startswith(words)]  # a renamed folder
-    return by_id, [run.path for run in runs if run.record.name == words]
+    return by_id, [run.path for run in runs if run.record.name == words and not run.record.model]
 
 
 RunReference = Run | str | Path

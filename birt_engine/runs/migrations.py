@@ -5,13 +5,22 @@ its format's number when it is renamed or resumed, so every step leaves today's 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from birt_engine.common.errors import InputError
+from birt_engine.common.files import replace_text
 from birt_engine.common.lazy import torch
 from birt_engine.config.schema.common import CommonSettings
+from birt_engine.runs.events import Prepared
+from birt_engine.runs.image_record import IMAGES_FILE, ImageRecord, KnownImage, read_image_record
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from birt_engine.memory.episodic import EpisodicMemory
 
 FORMAT_VERSION = 4
 Json = dict[str, Any]
@@ -54,7 +63,7 @@ def upgraded_record(record: Json, folder: Path) -> Json:
 
 def former_defaults(folder: Path) -> Json:
     """The keys that had another default when the run was made, with their values then."""
-    version = json.loads((folder / "run.json").read_bytes())["format_version"]
+    version = _record(folder)["format_version"]
     return {k: v for k, v in _FORMER_DEFAULTS.items() if _has(k)} if version < 4 else {}
 
 
@@ -76,6 +85,110 @@ def upgraded_checkpoint(trainer: Json) -> Json:
     }
     learner = {f"{part}.{key}": v for part, state in parts.items() for key, v in state.items()}
     return trainer | {"learner": learner}
+
+
+def upgraded_event(line: bytes, folder: Path) -> bytes:
+    """A run's lesson once logged its parent's score as it began, and no comparison at its end."""
+    if b'"kind":"lesson"' not in line[:64]:
+        return line
+    began, events = json.loads(line), list(_events(folder))
+    if not _first_event(folder, "weights"):
+        return json.dumps({**began, "kind": "phase", "phase": "evaluating", "task": 0}).encode()
+    prepared, headline = (
+        _first_event(folder, "prepared"),
+        _record(folder)["traits"]["headline_model"],
+    )
+    last = [e for e in events if e["kind"] == "evaluated" and e["model"] == headline][-1]
+    earlier, taught = prepared["inherited_classes"], prepared["tasks"][-1]
+    by_class = zip(last["class_images"], began["class_correct"], last["class_correct"], strict=True)
+    tasks = list(zip(map(sum, last["confusion"]), began["correct"], last["correct"], strict=True))
+    own = tasks.pop() if began.get("has_own_images", True) else (0, 0, 0)
+    compared = {
+        "time": began["time"],
+        "kind": "compared",
+        "shared": dict(zip(earlier, by_class, strict=False)),
+        "earlier": tasks[0] if tasks else (0, 0, 0),
+        "taught": own,
+        "new_classes": [name for name in taught if name not in earlier],
+        "known_classes": [name for name in taught if name in earlier],
+        "relabelled": prepared.get("relabelled", 0),
+    }
+    return json.dumps(compared).encode()
+
+
+def unchecked_image_record(folder: Path, prepared: Prepared) -> ImageRecord:
+    """Formats 1 and 2 kept no record of their images, and format 3 kept it with no checksum."""
+    run = _record(folder)
+    is_recorded = run["format_version"] >= 3
+    record = read_image_record(folder) if is_recorded else ImageRecord(unrecorded_run=run["id"])
+    if not record.class_counts.keys() <= set(prepared.class_names):
+        message = "It names a class that the run does not have. Copy the run again."
+        raise InputError(f"Cannot read {folder / IMAGES_FILE}", message)
+    record.aliases = (run.get("inherited") or {}).get("aliases") or record.aliases
+    return record
+
+
+def upgraded_rows(
+    state: Mapping[str, "Tensor"],
+    record: ImageRecord,
+    memory: "EpisodicMemory",
+    names: Sequence[str],
+) -> tuple[ImageRecord, dict[bytes, "Tensor"]]:
+    """A parent's record, and the test rows that were once part of its learner's file.
+
+    A run with no record gets one of its test rows, and of a stand-in for each row of its memory.
+    """
+    held_out: list[Any] = [
+        state.get(f"held_out.{part}", []) for part in ("digests", "labels", "tokens")
+    ]
+    tests = [
+        (d.numpy().tobytes().hex(), label, row) for d, label, row in zip(*held_out, strict=True)
+    ]
+    if (run := record.unrecorded_run) and not record.images:
+        trained = zip(map(bytes.hex, memory.digests), memory.labels.tolist(), strict=True)
+        images = [KnownImage(d, d, None, names[label], "train", run) for d, label in trained]
+        images += [KnownImage(d, d, None, names[int(label)], "test", run) for d, label, _ in tests]
+        record = record.extended(images)
+    known = ((record.find(pixels), row) for pixels, _, row in tests)
+    return record, {bytes.fromhex(image.digest): row for image, row in known if image}
+
+
+def upgrade_unfinished(folder: Path) -> None:
+    """As it is resumed, a run's lesson gets its change, and the rest of its parent's folder."""
+    run, parent = _record(folder), folder / "inherited"
+    if "weights_sha256" not in (given := run.get("inherited") or {}):
+        return
+    prepared = {key: given[key] for key in ("channels", "pretrained", "data_fingerprint")} | {
+        "tasks": [given["class_names"]],
+        "train_counts": [],
+        "evaluation_counts": [],
+        "parameters": 0,
+        "total_images": 0,
+    }
+    events = [
+        {"kind": "prepared", "evaluated_on": "test", **prepared},
+        {
+            "kind": "weights",
+            "sha256": given["weights_sha256"],
+            "learner_sha256": given["learner_sha256"],
+        },
+    ]
+    change = {
+        "holds_out": True,
+        "aliases": given["aliases"],
+        "warnings": given["warnings"],
+        "settings": {"training.learning_rate": run["preset"]["training"]["learning_rate"]},
+    }
+    version = 3 if given.get("has_record") else 2
+    run |= {"id": run["taught_from"], "inherited": None, "format_version": version}
+    replace_text(parent / "run.json", json.dumps(run))
+    replace_text(parent / "events.jsonl", "".join(f"{json.dumps(event)}\n" for event in events))
+    replace_text(parent / "change.json", json.dumps(change))
+
+
+def _record(folder: Path) -> Json:
+    record: Json = json.loads((folder / "run.json").read_bytes())
+    return record
 
 
 def _set_plug_in_apart(preset: Json, version: int, folder: Path) -> None:

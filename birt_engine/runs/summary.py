@@ -14,10 +14,11 @@ from birt_engine.methods.source import MethodSource
 from birt_engine.runs.events import EvaluationSplit, ScoredOn, Status
 from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.runs.intervals import wilson_interval
-from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost, version_cost
+from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost
 from birt_engine.runs.metrics import Metrics, class_accuracy
 from birt_engine.runs.migrations import FORMAT_VERSION, has_image_record
 from birt_engine.runs.model_file import NAME_PATTERN
+from birt_engine.runs.promise import Promise
 from birt_engine.runs.unlearnt import unlearnt_warnings
 
 
@@ -38,7 +39,7 @@ class RunRecord(BaseModel):
     sweep: str | None = None
     sweep_variant: str | None = None
     preset: Annotated[Preset, WrapValidator(_stored_preset)]
-    traits: Traits | None = None  # of its method; format 1 had only built-in ones
+    traits: Traits | None = None  # of its method
     taught_from: str | None = None  # the id of a lesson's parent
     inherited: Inheritance | None = None
     model: Annotated[str, Field(pattern=NAME_PATTERN)] | None = None  # of which it is a version
@@ -113,6 +114,7 @@ class Results(BaseModel):
     scored_images: int | None = None  # behind the last accuracy
     accuracy_interval: tuple[float, float] | None = None  # its 95% Wilson interval
     choices: list[str] = []  # what `learn` settled by itself
+    promise: Promise | None = None  # under `keep.max_error`
 
 
 class RunSummary(Results, RunRecord):
@@ -121,6 +123,7 @@ class RunSummary(Results, RunRecord):
     model_config = ConfigDict(defer_build=True)
 
     in_use: bool = False  # whether it is the version that its model answers with
+    held_back: bool = False  # whether it is a version that has never been put in use
 
     @property
     def total_seconds(self) -> float:
@@ -169,12 +172,10 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         last = history.evaluations[last_stage][-1]
         final["scored_images"] = images = sum(map(sum, last.confusion))
         final["accuracy_interval"] = wilson_interval(sum(last.correct), images)
-        if history.comparison:
-            final["lesson"] = version_cost(history.comparison)
         if history.scores:
             final["anytime_accuracy"] = fmean(score.accuracy for score in history.scores)
-        if history.lesson:
-            final["lesson"] = lesson_cost(prepared, history.lesson, last)
+    if history.comparison and (final or history.comparison.objections):
+        final["lesson"] = lesson_cost(history.comparison)
     stepping, matrix = history.step_seconds, headline.accuracy_matrix if headline else []
     warnings = [
         *history.warnings,
@@ -219,5 +220,6 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
         scored_on=prepared.scored_on if prepared else None,
         pretrained=prepared.pretrained if prepared else None,
         held_out_bytes=history.saved.held_out_bytes if history.saved else 0,
+        promise=history.saved.promise if history.saved else None,
         **final,
     )

@@ -1,87 +1,123 @@
-"""What a finished run keeps: its headline model, that model's answers, and what a lesson needs."""
+"""Saving a finished run, and restoring its learner. `runs/version_files.py` lists the files."""
 
-import math
+import copy
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from birt_engine.common.files import replace_text
-from birt_engine.common.randomness import generator_for
-from birt_engine.common.tensor_files import digests_tensor, flattened, write_tensors
-from birt_engine.data.images.image_set import Images
+from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.classifier import Classifier
+from birt_engine.common.files import link_or_copy
+from birt_engine.common.tensor_files import digests_from, flattened, under, write_tensors
+from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
-from birt_engine.runs.events import WeightsSaved
 from birt_engine.runs.folder import Run
-from birt_engine.runs.image_record import write_image_record
-from birt_engine.training.learner.encoding import encoded
-from birt_engine.training.learner.known_images import trained_identities, untrained_rows
-from birt_engine.training.learner.scoring import answer, threshold_for, verdicts_on
+from birt_engine.runs.version_files import (
+    BASE_FILE,
+    FEATURES,
+    MEMORY,
+    ROWS_FOLDER,
+    TEST,
+    write_text_files,
+)
+from birt_engine.training.learner.learner import Learner
+from birt_engine.training.learner.novelty import headless_state
+from birt_engine.training.learner.row_files import StoredRows
 from birt_engine.training.loop.trainer import Trainer
 from birt_engine.training.reload_check import check_saved_model
-from birt_engine.training.setup import Setup
 
-_ROWS_FOR_A_THRESHOLD = 200
+if TYPE_CHECKING:
+    from birt_engine.training.setup import Setup
+
+Rows = Mapping[bytes, Tensor]  # by their images' digests
 
 
-@torch.no_grad()
-def save_artifacts(run: Run, trainer: Trainer, setup: Setup) -> WeightsSaved:
-    preset, backbone, poll = run.preset, trainer.backbone, trainer.host.poll
-    names, images, models = (
-        setup.stream.class_names,
-        trainer.evaluation_images,
-        trainer.models(),
-    )
-    headline = models[preset.headline_model]
-    with trainer.hardware.autocast():
-        answers = answer(headline, encoded(backbone, images, torch.arange(len(images)), poll))
-    unseen = untrained_rows(images, trained_identities(setup.record))
-    each = max(preset.keep.held_out, math.ceil(_ROWS_FOR_A_THRESHOLD / len(names)))
-    threshold = threshold_for(
-        answers.familiarity[_sample(images, unseen, each)], preset.keep.unknown_share
-    )
-    held_out = {}
-    if len(rows := _sample(images, unseen, preset.keep.held_out)):
-        tokens = torch.cat([chunk.half() for chunk in encoded(backbone, images, rows, poll)])
-        digests = images.digests()
-        held_out = {
-            "tokens": tokens,
-            "labels": images.labels[rows],
-            "digests": digests_tensor([digests[row] for row in rows]),
-        }
-    assessment = Assessment(
-        class_names=names,
-        verdicts=verdicts_on(images, names, answers, names, threshold),
-        source=f"the {preset.evaluated_on} images of run {run.id}"
-        + ", with those kept of earlier classes" * bool(run.record.inherited),
-        warnings=setup.stream.warnings,
-        trained_on=None if setup.record.unrecorded_run else len(images) - len(unseen),
-    )
-    replace_text(run.evaluation_path, assessment.model_dump_json())
-    if run.record.records_images:
-        in_memory = map(bytes.hex, trainer.learner.memory.digests)
-        write_image_record(run.path, setup.record.holding(setup.record.images, in_memory))
-    weights = {"encoder": backbone.encoder.state_dict(), "classifier": headline.state_dict()}
-    for_later = {
-        "learner": trainer.learner.state_dict(),
-        "tuned": trainer.tuned.state_dict() if trainer.tuned else {},
-        "held_out": held_out,
-        **{f"models.{name}": model.state_dict() for name, model in models.items()},
-    }
-    saved = WeightsSaved(
+@dataclass(frozen=True)
+class Outcome:
+    """What a run saves beside its learner."""
+
+    assessment: Assessment | None
+    calibration: Mapping[str, Any]  # the fields of WeightsSaved that shape its answers
+    test_rows: Rows
+    # Only a change has the rest.
+    features: Rows = field(default_factory=dict)
+    untrained: Classifier | None = None
+    keeps_learner: bool = True  # or its next version is fitted afresh to the rows
+    parent: Run | None = None
+    parent_rows: Mapping[str, StoredRows] = field(default_factory=dict)  # by kind
+    events: Sequence[ev.Event] = ()
+
+
+def save_run(run: Run, trainer: Trainer, setup: "Setup") -> list[ev.Event]:
+    """Gives the events that end the run's log. No stop may come between them."""
+    models, memory = trainer.models(), trainer.learner.memory
+    headline = models[run.preset.headline_model]
+    outcome = setup.outcome(run, trainer, headline)
+    record = setup.record.holding(setup.record.images, map(bytes.hex, memory.digests))
+    weights = {"classifier": headline.state_dict()}
+    learner_state, memory_rows = _without_rows(trainer)
+    if not run.record.model:  # an experiment stands alone, with all the models of its method
+        weights["encoder"] = trainer.backbone.encoder.state_dict()
+        learner_state |= flattened({f"models.{n}": f.state_dict() for n, f in models.items()})
+    shutil.rmtree(run.path / ROWS_FOLDER, ignore_errors=True)  # as a kill may have left it
+    rows = {MEMORY: memory_rows, TEST: outcome.test_rows, FEATURES: outcome.features}
+    saved = ev.WeightsSaved(
         sha256=write_tensors(run.weights_path, flattened(weights)),
-        learner_sha256=write_tensors(run.learner_path, flattened(for_later)),
-        held_out_bytes=sum(tensor.nbytes for tensor in held_out.values()),
-        unknown_below=threshold,
+        base_sha256=_write_base(run, trainer.backbone, outcome) if run.record.model else None,
+        learner_sha256=write_tensors(
+            run.learner_path, learner_state if outcome.keeps_learner else {}
+        ),
+        row_files={
+            kind: outcome.parent_rows.get(kind, StoredRows()).write_next(run.path, own)
+            for kind, own in rows.items()
+        },
+        text_files=write_text_files(run.path, record, outcome.assessment),
+        held_out_bytes=sum(row.nbytes for row in outcome.test_rows.values()),
+        refits=outcome.untrained is not None,
+        **outcome.calibration,
     )
-    check_saved_model(run, saved, trainer, headline, images)
-    return saved
+    if images := trainer.evaluation_images or trainer.train_images:
+        check_saved_model(run, saved, trainer, headline, images)
+    return [*outcome.events, saved]
 
 
-def _sample(images: Images, among: list[int], each: int) -> Tensor:
-    """Up to that many rows of each class. At random, as neighbouring photos are often alike."""
-    allowed = torch.tensor(among, dtype=torch.int64)
-    by_class = {label: images.rows_of(label, allowed) for label in images.labels.unique().tolist()}
-    orders = {
-        label: generator_for(label, "kept").permutation(len(r)) for label, r in by_class.items()
-    }
-    return torch.cat([rows[orders[label][:each]] for label, rows in by_class.items()])
+def _write_base(run: Run, backbone: Backbone, outcome: Outcome) -> str:
+    if outcome.parent and (sha256 := outcome.parent.finished().saved.base_sha256):
+        link_or_copy(outcome.parent.path / BASE_FILE, run.path / BASE_FILE)
+        return sha256
+    untrained = headless_state(outcome.untrained) if outcome.untrained else {}
+    base = {"encoder": backbone.encoder.state_dict(), "untrained": untrained}
+    return write_tensors(run.path / BASE_FILE, flattened(base))
+
+
+def _rows_key(learner: Learner) -> str:
+    return f"learner.memory.columns.{learner.method.stores}"
+
+
+def _without_rows(trainer: Trainer) -> tuple[dict[str, Tensor], Rows]:
+    """The learner's state, and apart from it the memory's rows."""
+    learner, tuned = trainer.learner, trainer.tuned.state_dict() if trainer.tuned else {}
+    state = flattened({"learner": learner.state_dict(), "tuned": tuned})
+    if (key := _rows_key(learner)) not in state:
+        return state, {}
+    column, state[key] = state[key], state[key][:0]
+    return state, dict(zip(learner.memory.digests, column, strict=True))
+
+
+def restore_learner(
+    backbone: Backbone, state: Mapping[str, Tensor], rows: Rows
+) -> tuple[Learner, Classifier | None]:
+    """From a run's learner file and its memory's rows. With it comes its fine-tuned f, if any."""
+    learner, tuned = Learner(backbone.preset, backbone), None
+    if rows:
+        digests = digests_from(state["learner.memory.digests"])
+        state = {**state, _rows_key(learner): torch.stack([rows[digest] for digest in digests])}
+    learner.load_state_dict(under("learner", state))
+    if weights := under("tuned", state):
+        tuned = copy.deepcopy(backbone.classifier)
+        tuned.load_state_dict(weights)
+    return learner, tuned

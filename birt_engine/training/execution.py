@@ -4,34 +4,61 @@ torch takes seconds to import, so the run is claimed first: it lists as running 
 interrupted if it is killed.
 """
 
-import shutil
 import traceback
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from birt_engine.common.control import Control
 from birt_engine.common.errors import InputError
-from birt_engine.common.files import remove, remove_partial_files, replace_text
+from birt_engine.common.files import replace_text
 from birt_engine.common.out_of_memory import describe_out_of_memory
+from birt_engine.common.progress import Progress
 from birt_engine.common.spinning import limit_spinning
-from birt_engine.methods._faults import place_of
 from birt_engine.methods.registry import all_methods
-from birt_engine.models.versions import list_version, model_turn
+from birt_engine.methods.source import place_of
 from birt_engine.runs import events as ev
-from birt_engine.runs.folder import CHANGE_FILE, INHERITED_FOLDER, Run
+from birt_engine.runs.folder import TRACEBACK_FILE, Run
 from birt_engine.runs.heartbeat import claim
 from birt_engine.runs.recorder import EventSink, Recorder
 from birt_engine.runs.summary import RunSummary
 from birt_engine.runs.trackers.processes import tracking
 
-TRACEBACK_FILE = "traceback.txt"  # of the last failure, until the run finishes
+if TYPE_CHECKING:
+    from birt_engine.training.hardware import Hardware
+    from birt_engine.training.setup import Checks, Setup
+
+
+class Job:
+    """The steps of executing a run that starts from its preset. A change overrides them."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def turn(self, while_waiting: Callable[[], None]) -> AbstractContextManager[object]:
+        """It is held from before the setup until after `commit`."""
+        return nullcontext()
+
+    def finish_untrained(self, recorder: Recorder) -> bool:
+        """Save the run's results at once, if they take no training."""
+        return False
+
+    def set_up(self, hardware: "Hardware", checks: "Checks", progress: Progress) -> "Setup":
+        from birt_engine.training.setup import set_up_run
+
+        return set_up_run(self.run, hardware, checks, progress)
+
+    def commit(self) -> None:
+        """Called once the run has finished, and again whenever it is resumed after that."""
 
 
 def execute(
-    run: Run, sink: EventSink | None, control: Control, device: str | None = None
+    job: Job, sink: EventSink | None, control: Control, device: str | None = None
 ) -> RunSummary:
+    run = job.run
     with (
-        claim(run.path),
+        claim(run.path, control),
         closing(Recorder(run, sink)) as recorder,
         tracking(recorder),
         ExitStack() as turn,
@@ -39,19 +66,15 @@ def execute(
         if recorder.history.status == "finished":
             recorder.replay(recorder.rewind(recorder.log.length))
         else:
-            _train(recorder, control, device, turn)
+            _train(job, recorder, control, device, turn)
         if recorder.history.status == "finished":
-            if run.record.model and (run.path / INHERITED_FOLDER / CHANGE_FILE).exists():
-                list_version(run)
-            shutil.rmtree(run.checkpoints_path, ignore_errors=True)
-            shutil.rmtree(run.path / INHERITED_FOLDER, ignore_errors=True)
-            remove(run.path / TRACEBACK_FILE)
-            remove_partial_files(run.path)
+            job.commit()
+            run.remove_working_files()
         return recorder.summary()
 
 
 class _StoppedWaitingError(Exception):
-    """A stop came while another process had the model's turn."""
+    """A stop came while another process had the turn."""
 
 
 def _wait(recorder: Recorder, control: Control) -> None:
@@ -62,17 +85,20 @@ def _wait(recorder: Recorder, control: Control) -> None:
         recorder.emit(ev.Loading(activity=waiting))
 
 
-def _train(recorder: Recorder, control: Control, device: str | None, turn: ExitStack) -> None:
-    """A model's version takes the model's turn, and keeps it in `turn` until it is listed."""
+def _train(
+    job: Job, recorder: Recorder, control: Control, device: str | None, turn: ExitStack
+) -> None:
     log_length, was_started = recorder.log.length, bool(recorder.history.starts)
+    status: ev.Status = "finished"
     try:
-        limit_spinning()
-        recorder.emit(ev.Loading(activity="Loading torch"))
-        from birt_engine.training.session import Session
+        recorder.emit(ev.Loading(activity="Starting"))
+        turn.enter_context(job.turn(partial(_wait, recorder, control)))
+        if not job.finish_untrained(recorder):
+            limit_spinning()
+            recorder.emit(ev.Loading(activity="Loading torch"))
+            from birt_engine.training.session import Session
 
-        if model := recorder.run.record.model:
-            turn.enter_context(model_turn(model, partial(_wait, recorder, control)))
-        status, cause = Session(recorder, control).train(device, log_length)
+            status, cause = Session(job, recorder, control).train(device, log_length)
         if status == "finished":
             recorder.finish()
             return

@@ -4,7 +4,7 @@ import shutil
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -14,26 +14,23 @@ from birt_engine.common.out_of_memory import exhausted_memory
 from birt_engine.common.spinning import sharing_cores
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.methods.registry import source_of
-from birt_engine.models.lesson_setup import set_up_lesson
-from birt_engine.models.version_artifacts import save_version
-from birt_engine.models.version_setup import VersionSetup, set_up_version
-from birt_engine.models.version_trainer import VersionTrainer
 from birt_engine.runs import events as ev
 from birt_engine.runs.recorder import Recorder
-from birt_engine.training.artifacts import save_artifacts
+from birt_engine.training.artifacts import save_run
 from birt_engine.training.checkpoints import (
     Checkpoint,
     discard_newer,
     load_checkpoint,
     save_checkpoint,
 )
+from birt_engine.training.execution import Job
 from birt_engine.training.hardware import Hardware, fallback_warning, restoring_torch_settings
 from birt_engine.training.loop.step_log import DivergedError
 from birt_engine.training.loop.trainer import Trainer
 from birt_engine.training.plan import Plan
 from birt_engine.training.reload_check import SavedModelError
 from birt_engine.training.resources import check_fit
-from birt_engine.training.setup import Checks, plan_of, set_up_run
+from birt_engine.training.setup import Checks, plan_of
 from birt_engine.training.thumbnails import write_thumbnails
 
 CHECKPOINT_SHARE = 0.02  # the most of a run's time that timed checkpoints take
@@ -48,8 +45,8 @@ class _StopRequestedError(Exception):
 
 
 class Session:
-    def __init__(self, recorder: Recorder, control: Control) -> None:
-        self.run, self.recorder, self.control = recorder.run, recorder, control
+    def __init__(self, job: Job, recorder: Recorder, control: Control) -> None:
+        self.job, self.run, self.recorder, self.control = job, job.run, recorder, control
         self.emit = recorder.emit
         self._trainer: Trainer | None = None
         self._checkpoint_due = self._loading_report_due = 0.0
@@ -63,7 +60,7 @@ class Session:
                 with sharing_cores():
                     trainer = self._prepare(hardware, device, log_length)
                     trainer.run()
-                    for event in self._artifacts(trainer):
+                    for event in save_run(self.run, trainer, self._setup):
                         self.emit(event)
         except _StopRequestedError:
             return "stopped", self.control.stop_cause
@@ -89,19 +86,11 @@ class Session:
         checks = Checks(
             partial(self._check_plan, hardware), partial(self._check_stream, hardware, checkpoint)
         )
-        record = self.run.record
-        set_up = (
-            set_up_version if record.model else set_up_lesson if record.inherited else set_up_run
-        )
-        self._setup = setup = set_up(self.run, hardware, checks, self._report_loading)
-        if isinstance(setup, VersionSetup):
-            trainer: Trainer = VersionTrainer(setup, hardware, self)
-        else:
-            trainer = Trainer(preset, setup.learner, setup.inputs, hardware, self)
+        self._setup = setup = self.job.set_up(hardware, checks, self._report_loading)
+        trainer = setup.trainer(hardware, self)
         if checkpoint and checkpoint["data_fingerprint"] != setup.stream.fingerprint:
-            shutil.rmtree(self.run.checkpoints_path)  # its model has changed since it was stopped
+            shutil.rmtree(self.run.checkpoints_path)  # a change's parent or photos have changed
             checkpoint = None
-        trainer.tuned = setup.tuned
         if path and checkpoint:
             _restore(trainer, checkpoint)
             discard_newer(path)
@@ -115,11 +104,6 @@ class Session:
         self._trainer = trainer
         self._checkpoint_due = time.monotonic() + preset.runtime.checkpoint_seconds
         return trainer
-
-    def _artifacts(self, trainer: Trainer) -> Iterable[ev.Event]:
-        if isinstance(self._setup, VersionSetup):
-            return list(save_version(self.run, trainer, self._setup))  # no stop may come between
-        return [save_artifacts(self.run, trainer, self._setup)]
 
     def _announce_start(self, hardware: Hardware) -> None:
         method = self.run.preset.method
@@ -140,7 +124,7 @@ class Session:
         self, hardware: Hardware, checkpoint: Checkpoint | None, stream: TaskStream
     ) -> None:
         self._refuse_changed_data(stream.fingerprint, checkpoint)
-        self._check_plan(hardware, plan_of(self.run, stream))
+        self._check_plan(hardware, plan_of(self.run.preset, stream, stream.channels))
 
     def _refuse_changed_data(self, fingerprint: str, checkpoint: Checkpoint | None) -> None:
         prepared, data = self.recorder.history.prepared, self.run.preset.data
@@ -189,9 +173,7 @@ class Session:
 
     def memory_changed(self, classes: list[int]) -> None:
         if self.run.preset.keeps_thumbnails:
-            write_thumbnails(
-                self.run, self._setup.learner.memory, self._setup.stream.train, classes
-            )
+            write_thumbnails(self.run, self._setup.learner.memory, self._setup.pictures, classes)
 
     def _save(self) -> None:
         if self._trainer is None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, data, runs
+from birt_engine import InputError, models
 from birt_engine.common import format_bytes, format_percent, printable
 from birt_engine.studies import reports
 from birt_tui.commands.options import (
@@ -66,7 +66,7 @@ def log(model: ModelArgument, as_json: JsonOption = False) -> None:
         return
     rows = (
         [
-            f"{each.version}{' ◂' * each.in_use}",
+            f"{each.version} ◂" if each.in_use else each.version,
             f"{each.created.astimezone():%Y-%m-%d}",
             each.change,
             format_percent(each.accuracy),
@@ -90,12 +90,13 @@ def use(model: ModelArgument, version: Annotated[int, typer.Argument(metavar="VE
 @commands.command()
 def prune(model: ModelArgument, yes: YesOption = False) -> None:
     """Remove the versions before the one in use, and all traces of the photos only they knew."""
-    listed = runs.read_model(model)
-    if older := [str(number) for number in listed.versions if number < listed.in_use]:
-        question = f"Remove {data.counted(len(older), 'version')} of {model}: {data.some(older)}?"
-        confirm(question, yes, f"The versions of {model} were kept")
-    removed = birt_engine.prune_model(model)
-    _say(f"Removed {data.counted(len(removed), 'version')} of {model}.")
+    from birt_tui.descriptions import describe_removal
+
+    removal = models.plan_prune(model)
+    if what := describe_removal(removal):
+        confirm(f"Remove {what} of {model}?", yes, f"Nothing of {model} was removed")
+    birt_engine.prune_model(model)
+    _say(f"Removed {what} of {model}." if what else f"{model} has no earlier version to remove.")
 
 
 @commands.command()
@@ -130,8 +131,10 @@ def add(
 @commands.command()
 def delete(model: ModelArgument, yes: YesOption = False) -> None:
     """Delete a model, with all its versions."""
-    versions = data.counted(len(runs.read_model(model).versions), "version")
-    confirm(f"Delete {model} and its {versions}?", yes, f"The model {model} was kept")
+    from birt_tui.descriptions import describe_removal
+
+    what = describe_removal(models.plan_delete(model)) or "what is left of it"
+    confirm(f"Delete {model}, with {what}?", yes, f"The model {model} was kept")
     birt_engine.delete_model(model)
     _say(f"Deleted {model}.")
 

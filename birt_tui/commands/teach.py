@@ -25,7 +25,8 @@ TestOption = Annotated[
     typer.Option(metavar="PATH", help="Labelled photos that every version is scored on."),
 ]
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Put the version in use even if it is clearly worse.")
+    bool,
+    typer.Option("--force", help="Put the version in use even if it seems worse than its parent."),
 ]
 
 
@@ -74,10 +75,11 @@ def teach(
     max_time: MaxTimeOption = None,
 ) -> None:
     """Teach more photos to a model, as its next version, or to a finished run, as a new run."""
-    control, aliases = control_for(max_time), _pairs("--as", renamings, "NAME=CLASS")
+    control = control_for(max_time)
     parent = models.teachable(finished_run(model) if model == "latest" else model)
+    aliases = _pairs("--as", renamings, "NAME=CLASS", lambda _, name: name in _classes(parent))
     planned = partial(
-        models.plan_any_lesson,
+        models.plan_teaching,
         parent,
         paths or [],
         read_overrides(assignments),
@@ -124,26 +126,40 @@ def edit(
     """
     plan = models.plan_edit(
         model,
-        rename=_pairs("--rename", rename, "OLD=NEW"),
+        rename=_pairs("--rename", rename, "OLD=NEW", lambda old, _: old in _classes(model)),
         remove=remove or [],
-        relabel=dict(_pairs("--relabel", relabel, "IMAGE=CLASS", str.rpartition).items()),
+        relabel=dict(
+            _pairs("--relabel", relabel, "IMAGE=CLASS", lambda at, _: _knows(model, at)).items()
+        ),
         forget=forget or [],
         force=force,
     )
     _train(plan.make_run, Control(), True, as_json)
 
 
+def _classes(taught: "runs.Run | str | Path") -> list[str]:
+    return runs.as_finished_run(taught).finished().class_names
+
+
+def _knows(model: str, image: str) -> bool:
+    run = runs.as_finished_run(model)
+    try:
+        return bool(models.find_image(run, run.image_record(), image))
+    except InputError:
+        return False
+
+
 def _pairs(
-    option: str,
-    texts: Iterable[str] | None,
-    form: str,
-    split: Callable[[str, str], tuple[str, str, str]] = str.partition,
+    option: str, texts: Iterable[str] | None, form: str, fits: Callable[[str, str], bool]
 ) -> dict[str, str]:
+    """Either side may hold a `=` too. Then `fits` says at which one the text is split."""
     pairs: dict[str, str] = {}
     for text in texts or []:
-        first, _, second = split(text, "=")
-        if not (first and second):
+        splits = [(text[:n], text[n + 1 :]) for n in range(1, len(text) - 1) if text[n] == "="]
+        if not splits:
             raise InputError(f"Cannot read {option} {text}", f"Write it as {form}.")
+        fitting = (split for split in reversed(splits) if len(splits) > 1 and fits(*split))
+        first, second = next(fitting, splits[0])
         if pairs.setdefault(first, second) != second:
             raise InputError(f"{option} names {first} twice", "Give it one meaning.")
     return pairs
@@ -153,10 +169,9 @@ def _train(
     make_run: Callable[[], "runs.Run"], control: Control, headless: bool, as_json: bool
 ) -> NoReturn:
     if headless or as_json or not has_terminal():
-        from birt_engine.training import train_new
         from birt_tui.console.headless import train_headless
 
-        raise typer.Exit(train_headless(make_run, train_new, control, as_json))
+        raise typer.Exit(train_headless(make_run, models.train_new, control, as_json))
     from birt_tui.app.main import launch
 
     raise typer.Exit(launch(start=make_run(), control=control))

@@ -9,8 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from birt_engine import RunSummary
-from birt_engine.common import format_bytes, format_duration, format_percent
-from birt_engine.data import some
+from birt_engine.common import format_bytes, format_duration, format_percent, some
 from birt_engine.runs import Variant, caveats_of, headline_variant, is_distinct
 from birt_tui import descriptions
 from birt_tui.console.output import plain
@@ -95,9 +94,10 @@ def _overview(summary: RunSummary) -> Iterator[tuple[str, str]]:
         yield "Anytime", f"{anytime:.2f}%, the mean of the accuracy after every {steps} steps"
     if summary.metrics:
         yield "Logged", ", ".join(f"{name} {value:.4g}" for name, value in summary.metrics.items())
+    if summary.state_bytes:
+        yield "Memory", f"{format_bytes(summary.state_bytes)}, not counting network weights"
     if summary.held_out_bytes:
-        kept = format_bytes(summary.held_out_bytes)
-        yield "Kept", f"{kept} of held-out representations, for lessons"
+        yield "Test rows", f"{format_bytes(summary.held_out_bytes)}, for lessons to be scored on"
 
 
 def _notices(summary: RunSummary, reference: str | None) -> Iterator[tuple[str, str]]:
@@ -114,7 +114,7 @@ def _metrics_table(summary: RunSummary) -> Table:
     headline = headline_variant(summary.preset).key
     rows = [
         [
-            key.replace("_finetuned", ", after fine-tuning") + " ◂" * (key == headline),
+            key.replace("_finetuned", ", after fine-tuning") + (" ◂" if key == headline else ""),
             format_percent(metrics.last_accuracy),
             format_percent(metrics.average_accuracy),
             format_percent(metrics.forgetting),
@@ -152,7 +152,7 @@ def _buffer_table(summary: RunSummary) -> Table:
     of_size = "" if memory.bytes else f" of {memory.size}"
     of_bytes = f" of {format_bytes(memory.bytes)}" if memory.bytes else ""
     title = (
-        f"Buffer: {sum(summary.buffer.values())}{of_size} exemplars, "
+        f"Rows in the memory: {sum(summary.buffer.values())}{of_size}, "
         f"{format_bytes(summary.buffer_bytes)}{of_bytes} "
         f"({format_bytes(summary.buffer_image_bytes)} as images)"
     )

@@ -7,17 +7,18 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+import torch
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.common.tensor_files import digests_from, read_tensors
-from birt_engine.data.cache.decoded import content_digest
+from birt_engine.data.images.digests import content_digest
 from birt_engine.methods.birt import Birt
-from birt_engine.models.lessons import plan_lesson
+from birt_engine.models import plan_teaching
+from birt_engine.training.learner.row_files import StoredRows
 from tests.photos import draw_photos, photo_run
 from tests.support import call
 
@@ -31,8 +32,8 @@ def taught(parent, folder, overrides=None, **options):
     return birt_engine.open_run(summary.id)
 
 
-def kept(run):
-    return read_tensors(run.learner_path, run.finished().saved.learner_sha256)
+def rows(run, kind):
+    return StoredRows(run.path, run.finished().saved, kind)
 
 
 def digests(files):
@@ -40,10 +41,7 @@ def digests(files):
 
 
 def scored(run):
-    """The digests of the lesson's own scored files, and of the rows that it keeps held out."""
-    files = [verdict.file for verdict in run.evaluation().verdicts if verdict.file]
-    held_out = digests_from(kept(run)["held_out.digests"])
-    return digests(files) | {run.image_record().find(each.hex()).digest for each in held_out}
+    return set(run.evaluation().digests) | set(map(bytes.hex, rows(run, "test")))
 
 
 def trained(run):
@@ -76,9 +74,9 @@ def test_a_lesson_on_a_grown_folder_scores_nothing_that_was_trained_on(tmp_path,
     lesson = taught(parent, draw_photos(tmp_path / "photos", ["ant", "bee", "cow", "dog"], 13))
     assert scored(lesson)
     assert not scored(lesson) & (trained(parent) | trained(lesson))
-    rows = kept(lesson)["learner.memory.columns.representations"].flatten(1)
-    assert len(rows.unique(dim=0)) == len(rows) == len(trained(lesson))
-    assert any("that an earlier run was trained on" in text for text in lesson.summary().warnings)
+    held = torch.stack([*rows(lesson, "memory").values()]).flatten(1)
+    assert len(held.unique(dim=0)) == len(held) == len(trained(lesson))
+    assert any("that the model has learnt" in text for text in lesson.summary().warnings)
 
 
 def test_a_lesson_of_training_images_alone_is_scored_on_the_kept_ones(tmp_path, parent):
@@ -98,12 +96,17 @@ def test_a_lesson_of_training_images_alone_is_scored_on_the_kept_ones(tmp_path, 
 def test_the_later_label_replaces_the_earlier(tmp_path, parent):
     photos = draw_photos(tmp_path / "new", ["eel"]) / "eel"
     first = taught(parent, shutil.copytree(photos, tmp_path / "plastic"))
-    second = taught(first, shutil.copytree(photos, tmp_path / "glass"))
+    glass = shutil.copytree(photos, tmp_path / "glass")
+    with pytest.raises(InputError, match="would remove the class plastic"):
+        taught(first, glass)
+    spared = next(i for i in first.image_record().with_role("train") if i.class_name == "plastic")
+    (glass / Path(spared.path).name).unlink()
+    second = taught(first, glass)
     summary, classes = second.summary(), Counter(i.class_name for i in second.image_record().images)
-    assert (classes["plastic"], classes["glass"], summary.buffer["plastic"]) == (0, 10, 0)
+    assert (classes["plastic"], classes["glass"], summary.buffer["plastic"]) == (1, 9, 1)
     assert +Counter(summary.buffer) == rows_by_class(second)
-    assert summary.lesson.relabelled == 10
-    assert "The new label replaces an earlier one for 10 of the images." in summary.warnings
+    assert summary.lesson.relabelled == 9
+    assert "The new label replaces an earlier one for 9 of the images." in summary.warnings
 
 
 def test_a_copy_of_a_training_image_in_the_test_split_is_not_scored(tmp_path):
@@ -162,8 +165,12 @@ def test_in_any_chain_nothing_scored_was_trained_on_and_no_image_has_two_rows(
             for copy in range(1 + number % 2):
                 shutil.copy(pool[number], folder / name / f"{number + len(photos)}-{copy}.png")
             labels[content_digest(pool[number]).hex()] = name
-        run = taught(run, folder, {"memory.size": size})
-        own_scored = digests(v.file for v in run.evaluation().verdicts if v.file)
+        try:
+            run = taught(run, folder, {"memory.size": size})
+        except InputError as error:
+            assume("would remove the class" not in error.title)
+            raise
+        own_scored = set(run.evaluation().digests)
         ever_trained |= digests(folder.rglob("*.png")) - own_scored
         record = run.image_record()
         assert not scored(run) & ever_trained
@@ -230,7 +237,7 @@ def test_a_mistyped_alias_is_refused_and_a_right_one_is_remembered(tmp_path, par
 def test_a_number_in_another_spelling_is_asked_about(tmp_path, parent):
     first = taught(parent, shutil.move(draw_photos(tmp_path, ["eel"]) / "eel", tmp_path / "1"))
     folder = shutil.move(draw_photos(tmp_path, ["eel"], seed=1) / "eel", tmp_path / "01")
-    assert plan_lesson(first, folder).naming.doubtful == {"01": "1"}
+    assert plan_teaching(first, [folder]).naming.doubtful == {"01": "1"}
 
 
 def test_other_codes_and_a_damaged_parent_are_refused_before_training(tmp_path, parent):

@@ -10,9 +10,9 @@ import torch
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.common.tensor_files import read_tensors, under
 from birt_engine.methods.registry import built_in_methods
-from birt_engine.models.lessons import make_lesson, plan_lesson
+from birt_engine.models import plan_teaching
+from birt_engine.training.learner.row_files import StoredRows
 from tests.photos import draw_photos, photo_run
 from tests.runs.helpers import carry_on, outcome
 from tests.support import call, tiny_preset
@@ -27,8 +27,8 @@ def contents(run):
     return {file: file.read_bytes() for file in run.path.rglob("*") if file.is_file()}
 
 
-def kept(run):
-    return read_tensors(run.learner_path, run.finished().saved.learner_sha256)
+def kept_rows(run):
+    return StoredRows(run.path, run.finished().saved, "test")
 
 
 @pytest.mark.parametrize("pretrained", [True, False])
@@ -37,9 +37,9 @@ def test_a_chain_of_lessons_needs_only_each_parents_folder(tmp_path, home, pretr
     parent = shutil.move(first.path, tmp_path / "parent")
     for gone in (home, tmp_path / "first"):
         shutil.rmtree(gone)
-    lesson = make_lesson(
-        plan_lesson(birt_engine.open_run(parent), draw_photos(tmp_path / "a", ["eel"], 5))
-    )
+    lesson = plan_teaching(
+        birt_engine.open_run(parent), [draw_photos(tmp_path / "a", ["eel"], 5)]
+    ).make_run()
     shutil.rmtree(parent)
     second = birt_engine.resume(lesson)
     assert (second.status, second.progress, second.taught_from) == ("finished", 1, first.id)
@@ -74,7 +74,7 @@ def test_a_chain_of_lessons_needs_only_each_parents_folder(tmp_path, home, pretr
 def test_every_method_carries_on_from_where_its_parent_stood(tmp_path, method, pretrained):
     parent = photo_run(tmp_path, {"method": method, "finetune.epochs": 1}, pretrained)
     folder = draw_photos(tmp_path / "new", ["eel", "fox"])
-    run = make_lesson(plan_lesson(parent, folder))
+    run = plan_teaching(parent, [folder]).make_run()
     while carry_on(run, 7).status == "stopped":
         pass
     summary = run.summary()
@@ -116,8 +116,8 @@ def test_the_threshold_follows_the_lesson(tmp_path, parent):
 
 def test_kept_images_are_counted_and_stop_counting_once_trained_on(tmp_path):
     parent = photo_run(tmp_path, {"keep.held_out": 1})
-    held_out = under("held_out", kept(parent))
-    assert held_out["labels"].tolist() == [0, 1, 2, 3]
+    held_out, record = kept_rows(parent), parent.image_record()
+    assert len({record.find(digest.hex()).class_name for digest in held_out}) == len(held_out) == 4
     assert parent.summary().held_out_bytes == sum(each.nbytes for each in held_out.values())
     shutil.copytree(tmp_path / "photos" / "ant", tmp_path / "again" / "ant")
     lesson = birt_engine.teach(parent, tmp_path / "again", {"data.split_seed": 1})
@@ -126,14 +126,14 @@ def test_kept_images_are_counted_and_stop_counting_once_trained_on(tmp_path):
 
 def test_without_kept_images_a_lesson_says_what_it_could_not_measure(tmp_path):
     parent = photo_run(tmp_path, {"keep.held_out": 0})
-    assert (under("held_out", kept(parent)), parent.summary().held_out_bytes) == ({}, 0)
+    assert (kept_rows(parent), parent.summary().held_out_bytes) == ({}, 0)
     lesson = birt_engine.teach(parent, draw_photos(tmp_path / "new", ["eel"]))
     assert (lesson.lesson.old_after, lesson.lesson.new_after, lesson.chain[-1].classes) == (
         None,
         100,
         5,
     )
-    assert "kept no held-out images" in lesson.warnings[-1]
+    assert any("No figure covers 4 classes" in text for text in lesson.warnings)
     assert len(birt_engine.load_model(lesson.id).class_names) == 5
 
 
@@ -150,11 +150,11 @@ def test_a_name_like_a_known_one_must_be_settled(tmp_path, parent):
 def test_the_memory_is_shared_out_again_and_can_grow(tmp_path):
     parent = photo_run(tmp_path, {"memory.size": 12})
     folder = draw_photos(tmp_path / "new", ["eel", "fox"])
-    (warning,) = plan_lesson(parent, folder).warnings
+    (warning,) = plan_teaching(parent, [folder]).change.warnings
     assert "only 2 of its rows" in warning
     assert warning in birt_engine.teach(parent, folder).warnings
     grown = birt_engine.teach(parent, folder, {"memory.size": 30})
-    assert list(grown.buffer.values()) == [3, 3, 3, 3, 5, 5]
+    assert list(grown.buffer.values()) == [3, 3, 3, 3, 8, 8]
 
 
 @pytest.mark.parametrize(
@@ -193,4 +193,4 @@ def test_a_run_of_format_1_is_refused_with_the_command_that_retrains_it(tmp_path
 def test_a_lesson_takes_the_rate_that_its_parent_set_for_lessons(tmp_path):
     parent, folder = photo_run(tmp_path, {"lesson.learning_rate": 1e-5}), tmp_path / "photos"
     for overrides, rate in [({}, 1e-5), ({"training.learning_rate": 0.1}, 0.1)]:
-        assert plan_lesson(parent, folder, overrides).plan.preset.training.learning_rate == rate
+        assert plan_teaching(parent, [folder], overrides).preset.training.learning_rate == rate

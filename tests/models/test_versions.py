@@ -8,9 +8,9 @@ import pytest
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.data.cache.decoded import content_digest
+from birt_engine.data.images.digests import content_digest
 from birt_engine.models.planning import plan_edit, plan_teaching
-from birt_engine.models.versions import model_turn
+from birt_engine.runs.model_file import model_turn
 from birt_engine.training.learner.row_files import StoredRows
 from tests.photos import draw_photos, model_settings, photo_model
 from tests.runs.helpers import carry_on

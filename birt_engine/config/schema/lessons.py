@@ -23,6 +23,14 @@ class Keep(Section):
         description="The share of known images that `predict` may call unknown. 0 never does.",
         json_schema_extra=NO_EFFECT_ON_RESULTS,
     )
+    max_error: float | None = Field(
+        None,
+        gt=0,
+        le=0.5,
+        description="Promise this error rate for the answers that are not marked doubtful, such as "
+        "0.05. Unset, an answer is doubtful below a probability of 80%.",
+        json_schema_extra=NO_EFFECT_ON_RESULTS,
+    )
 
 
 class Lesson(Section):

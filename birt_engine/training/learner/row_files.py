@@ -1,7 +1,7 @@
-"""A version's rows on disk, by their images' digests, in small files that versions share.
+"""A finished run's rows on disk, by their images' digests, in small files that later runs share.
 
-An image's row never changes within a model. So a version links each file of its parent whose rows
-it still wants, and writes only the others. A forgotten image's file is therefore never linked.
+A change links each file of its parent whose rows it still wants, and writes only the others. So the
+file of a forgotten image is never linked.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _ROWS_PER_FILE = 256
 
 
 class StoredRows(dict[bytes, Tensor]):
-    """One kind of row of a finished version, or none."""
+    """One kind of row of a finished run, or none."""
 
     def __init__(
         self, folder: Path = Path(), saved: WeightsSaved | None = None, kind: str = ""
@@ -37,8 +37,13 @@ class StoredRows(dict[bytes, Tensor]):
             self.update(zip(digests, tensors["rows"], strict=True))
 
     def write_next(self, folder: Path, rows: Mapping[bytes, Tensor]) -> list[str]:
-        """Store these as the next version's. Gives the SHA-256 of each of its files."""
-        files = [sha for sha, held in self._files.items() if all(d in rows for d in held)]
+        """Store these as the next run's. Gives the SHA-256 of each of its files."""
+
+        def is_wanted(digest: bytes) -> bool:
+            """A method may have changed the rows in its memory."""
+            return digest in rows and rows[digest].cpu().equal(self[digest])
+
+        files = [sha256 for sha256, held in self._files.items() if all(map(is_wanted, held))]
         for sha256 in files:
             link_or_copy(self._folder / row_file(sha256), folder / row_file(sha256))
         others = sorted(rows.keys() - {d for sha256 in files for d in self._files[sha256]})

@@ -7,15 +7,14 @@ from pathlib import Path
 
 from birt_engine import InputError, add_model, delete_model, pack_model, prune_model
 from birt_engine.common import format_bytes, format_percent, no_progress
-from birt_engine.data import some
-from birt_engine.models import new_model_name, plan_adoption
-from birt_engine.runs import ModelFile, Run, scan_runs
+from birt_engine.models import plan_adoption, plan_prune
+from birt_engine.runs import ModelFile, Run, new_model_name, scan_runs
 from birt_tui.app.background import in_background, with_progress
 from birt_tui.app.base import BaseApp
-from birt_tui.app.widgets.cells import plural
 from birt_tui.app.widgets.choice import Choice
 from birt_tui.app.widgets.dialogs import Prompt, Question
 from birt_tui.app.widgets.path_prompt import PathPrompt, ask_source
+from birt_tui.descriptions import describe_removal
 
 
 def _do(app: BaseApp, work: Callable[[], str]) -> None:
@@ -101,7 +100,7 @@ async def pack(app: BaseApp, version: Run) -> None:
         return f"Wrote {pack_model(version, path)}, {format_bytes(path.stat().st_size)}."
 
     def fault(path: Path) -> str:
-        return "This is a folder. Name a file." * os.path.isdir(path)
+        return "This is a folder. Name a file." if os.path.isdir(path) else ""
 
     record, hint = version.record, "One file, which a colleague can add, use and teach offline."
     prompt = PathPrompt(
@@ -124,17 +123,23 @@ def _refuses_while_training(app: BaseApp, name: str) -> bool:
 
 async def prune(app: BaseApp, model: ModelFile) -> None:
     def remove() -> str:
-        return f"Removed {plural(len(prune_model(model.name)), 'version')} of {model.name}."
+        prune_model(model.name)
+        return f"Removed {what} of {model.name}."
 
-    older = [str(number) for number in model.versions if number < model.in_use]
+    if _refuses_while_training(app, model.name):
+        return
+    try:
+        what = describe_removal(await in_background(partial(plan_prune, model.name)))
+    except InputError as error:
+        app.refuse(error)
+        return
     facts = [
-        f"This removes {plural(len(older), 'version')} before the one in use ({some(older)}), any "
-        "that never finished, and every trace of the photos that only those knew.",
+        f"This removes {what}, and every trace of the photos that only they knew.",
         "It cannot be undone.",
     ]
-    if not _refuses_while_training(app, model.name) and await _agrees(
-        app, "Prune", model.name, facts
-    ):
+    if not what:
+        app.tell(f"{model.name} has no earlier version to remove.")
+    elif await _agrees(app, "Prune", model.name, facts):
         _do(app, remove)
 
 

@@ -35,7 +35,6 @@ def accuracy_with_margin(summary: RunSummary) -> Content:
 
 def why_unused(summary: RunSummary, in_use: int) -> Content:
     remedy = f"Version {in_use} is in use. Press i to use this one."
-    if not ((cost := summary.lesson) and cost.is_clearly_worse):
-        return text(remedy, WARNING)
-    fall = f"from {cost.old_before:.1f}% to {cost.old_after:.1f}%"
-    return text(f"Held back, as the earlier classes fell {fall}. {remedy}", f"bold {WARNING}")
+    if summary.held_back:
+        return text(f"This version was held back. {remedy}", f"bold {WARNING}")
+    return text(remedy, WARNING)

@@ -123,7 +123,7 @@ class ManageScreen(EditingScreen):
             "put_in_use": version is not None and not version.summary.in_use,
             "compare": state is not None and len(state.versions) > 1,
             "pack": version is not None,
-            "prune": state is not None and min(state.file.versions) < state.file.in_use,
+            "prune": state is not None,
             "doubt": state is not None and not self.is_working,
         }
 

@@ -30,13 +30,13 @@ class VersionList(RowList[Version]):
 
     def draw_row(self, row: Version, width: int) -> Content:
         summary, cost = row.summary, row.summary.lesson
-        is_worse = cost is not None and cost.is_clearly_worse
+        is_worse = cost is not None and bool(cost.objections)
         mark = text("●", HEADING) if summary.in_use else text("!" if is_worse else " ", WARNING)
         made = text(f" {summary.created.astimezone():%Y-%m-%d} ", MUTED)
         figures = [
             accuracy_with_margin(summary),
             text(f"{summary.scored_images or 0:,}", MUTED),
-            text(version_cost(cost), WARNING * is_worse),
+            text(version_cost(cost), WARNING if is_worse else ""),
         ]
         start = line(mark, text(f"{row.number:>3}", "bold"), made, summary.change or "")
         return table_row(start, figures, _COLUMNS, width)

@@ -13,12 +13,12 @@ from birt_engine import InputError
 from birt_engine.common import Progress
 from birt_engine.config import parse_assignments
 from birt_engine.data import Doubt, Reading
-from birt_engine.models import LessonPlan, VersionPlan
+from birt_engine.models import VersionPlan
 from birt_tui.app.models.teaching.findings import Findings
 from birt_tui.app.models.teaching.folder import FolderScreen
 from birt_tui.app.widgets.dialogs import Prompt
 
-Planned = tuple[Findings, LessonPlan | VersionPlan | None]  # with no plan if it is refused
+Planned = tuple[Findings, VersionPlan | None]  # with no plan if it is refused
 _ALIAS = "--as "
 
 
@@ -37,7 +37,7 @@ class Request(NamedTuple):
         return {k.removeprefix(_ALIAS): v for k, v in self.answers.items() if k.startswith(_ALIAS)}
 
 
-def naming_doubts(plan: LessonPlan | VersionPlan) -> list[Doubt]:
+def naming_doubts(plan: VersionPlan) -> list[Doubt]:
     return [
         Doubt(
             f"{name!r} is spelt almost like a known class.",
@@ -53,7 +53,7 @@ def naming_doubts(plan: LessonPlan | VersionPlan) -> list[Doubt]:
 class FolderPlanScreen(FolderScreen):
     BINDINGS: ClassVar = [Binding("e", "settings", "Settings", tooltip="Change the settings")]
     suggested_setting = ""
-    _plan: LessonPlan | VersionPlan | None = None
+    _plan: VersionPlan | None = None
 
     def plan(self, request: Request, progress: Progress) -> Planned:
         """Called on a thread."""
@@ -94,7 +94,7 @@ class FolderPlanScreen(FolderScreen):
             self._plan = None  # a second key makes no second run
             self.app.run_worker(self._queue(plan))
 
-    async def _queue(self, plan: LessonPlan | VersionPlan) -> None:
+    async def _queue(self, plan: VersionPlan) -> None:
         if not await self.app.start_run(plan.make_run):
             self._plan = plan
         elif self.is_active:

@@ -8,8 +8,8 @@ from textual.binding import Binding
 
 from birt_engine import InputError, load_preset
 from birt_engine.common import Progress
-from birt_engine.models import VersionPlan, new_model_name, plan_learning
-from birt_engine.training import Plan
+from birt_engine.models import plan_learning
+from birt_engine.runs import new_model_name
 from birt_tui.app.models.teaching.findings import survey_findings
 from birt_tui.app.models.teaching.folder_plan import Planned, Request
 from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
@@ -18,7 +18,6 @@ from birt_tui.app.widgets.cells import plural, text
 from birt_tui.app.widgets.dialogs import Prompt
 
 _NAME = "--name"
-_CHANNELS = 3
 _NO_TEST = "With no test photos, it is scored by cross-validation. Press v to give some."
 
 
@@ -48,8 +47,7 @@ class LearnScreen(VersionPlanScreen):
             f"{tested.total():,} to test on" * bool(tested),
         ]
         findings.notes += [_NO_TEST] * (not tested)
-        counts = list(taught.values()), [tested[name] for name in taught]
-        findings.add_time(Plan(plan.preset, list(taught), *counts, _CHANNELS))
+        findings.add_time(plan.training)
         return findings, plan
 
     @work
@@ -57,6 +55,6 @@ class LearnScreen(VersionPlanScreen):
         def take(name: str) -> None:
             self.answer({_NAME: new_model_name(name.strip(), "")})
 
-        now = self._plan.model if isinstance(self._plan, VersionPlan) else ""
+        now = str(self._plan.model) if self._plan else ""
         hint = "Commands find the model by it, as in birt-tui predict NAME."
         await self.app.push_screen_wait(Prompt("The model's name", hint, {"Name": now}, take))

@@ -1,4 +1,4 @@
-"""The screen that previews more photos for a named model, and teaches them as its next version."""
+"""The screen that previews more photos for a model or a finished run, and teaches them."""
 
 from typing import ClassVar
 
@@ -26,7 +26,7 @@ class TeachScreen(VersionPlanScreen):
     QUESTION = (
         "Teach",
         "A folder with a folder for each class, new or known; a folder of photos of one class; or "
-        "one photo. It makes the model's next version, and you can go back.",
+        "one photo. It makes a new version or run, and leaves this one as it is.",
     )
     BINDINGS: ClassVar = [
         Binding("c", "one_class", "One class", tooltip="Teach all these photos as one class"),
@@ -36,6 +36,8 @@ class TeachScreen(VersionPlanScreen):
     def __init__(self, version: Run) -> None:
         super().__init__()
         self._version = version
+        if not version.record.model:
+            self.suggested_setting = f"memory.size={version.preset.memory.size}"
 
     def plan(self, request: Request, progress: Progress) -> Planned:
         path, answers, findings = request.path, request.answers, Findings()
@@ -60,11 +62,17 @@ class TeachScreen(VersionPlanScreen):
         show_plan(plan, findings)
         findings.doubts = [*findings.doubts, *naming_doubts(plan)]
         findings.notes += [_AS_ONE_CLASS] * (_CLASS not in answers)
+        name = plan.model or self._version.record.name
         findings.headline = [
-            text(f"{plural(plan.taught.total(), 'photo')} for {plan.model}", HEADING),
+            text(f"{plural(plan.taught.total(), 'photo')} for {name}", HEADING),
             f"{plural(len(plan.new), 'new class')}, {len(plan.known):,} known",
             f"{len(plan.classes_before) + len(plan.new):,} in all afterwards",
         ]
+        if plan.change.holds_out:
+            share = f"{plan.preset.data.test_share:.0%}"
+            findings.notes.append(f"Without a test split, {share} of each class is held out.")
+        if plan.model is None:
+            findings.add_time(plan.training)
         return findings, plan
 
     def planned(self, outcome: Planned) -> None:

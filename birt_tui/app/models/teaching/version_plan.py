@@ -43,7 +43,7 @@ def _mark(plan: VersionPlan, name: str) -> Content:
 
 def _open_photos(findings: Findings, plan: VersionPlan, progress: Progress) -> Planned:
     try:
-        warnings = check_photos(plan.change.photos, plan.preset.data, progress)
+        warnings = check_photos(plan, progress)
     except InputError as error:
         return replace(findings, refusal=error), None
     return replace(findings, warnings=[*findings.warnings, *warnings]), plan
@@ -58,7 +58,7 @@ class VersionPlanScreen(FolderPlanScreen):
         """The names of the files come first, which is quick. Then the photos are opened."""
         findings, plan = outcome
         super().planned(outcome)
-        if isinstance(plan, VersionPlan) and not findings.doubts:
+        if plan and not findings.doubts:
             self.in_thread(
                 "Opening the photos", partial(_open_photos, findings, plan), super().planned
             )

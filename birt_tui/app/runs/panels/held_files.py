@@ -16,12 +16,12 @@ _UNRECORDED = "(from a run that did not record its files)"
 
 def held_files(run: Run) -> HeldFiles | str:
     """Or why they cannot be named."""
-    if not run.record.records_images:
-        return f"A run of format {run.record.format_version} cannot know which files it holds."
     try:
         record = run.image_record()
     except InputError as error:
         return str(error)
+    if not record.images:
+        return "This run did not record which files its memory holds."
     (prepared, _), memory = run.finished(), run.history().memory
     counts = zip(prepared.class_names, memory.counts if memory else [], strict=False)
     # The memory keeps its rows class by class.

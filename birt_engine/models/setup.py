@@ -1,0 +1,360 @@
+"""From a parent and a change, to the learner and the images of a version or a lesson."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping, Sized
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from birt_engine.backbones.classifier import Classifier
+from birt_engine.backbones.hub import fetch_model
+from birt_engine.backbones.pretrained_sizes import PretrainedSizes
+from birt_engine.backbones.pretrained_weights import load_pretrained
+from birt_engine.common.errors import InputError, PresetError
+from birt_engine.common.progress import Progress
+from birt_engine.common.task import Task
+from birt_engine.common.text import counted, some
+from birt_engine.config.presets.conflicts import memory_conflicts
+from birt_engine.config.presets.preset import Preset
+from birt_engine.config.schema.training import Training
+from birt_engine.data.images.image_set import Images
+from birt_engine.data.tasks.stream import TaskStream
+from birt_engine.models.change import Change
+from birt_engine.models.comparison import compare, predictions_of
+from birt_engine.models.guard import objections
+from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
+from birt_engine.models.next_learner import NextLearner, labels_of, next_learner
+from birt_engine.models.resize_choice import choose_resize
+from birt_engine.models.scoring import score
+from birt_engine.models.small_details import shrinking_note
+from birt_engine.models.stored_version import StoredVersion, coded_images
+from birt_engine.models.validation import Validation, validate
+from birt_engine.runs import events as ev
+from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.folder import Run
+from birt_engine.runs.image_record import ImageRecord
+from birt_engine.runs.version_files import FEATURES, MEMORY, TEST
+from birt_engine.training.artifacts import Outcome
+from birt_engine.training.hardware import Hardware
+from birt_engine.training.learner.encoding import encoded
+from birt_engine.training.learner.scoring import answer
+from birt_engine.training.loop.passes import count_outcomes
+from birt_engine.training.loop.trainer import Host, Stage, Trainer
+from birt_engine.training.plan import Plan
+from birt_engine.training.setup import Checks, Setup, sample_by_class
+
+
+@dataclass(frozen=True)
+class ChangeSetup(Setup):
+    change: Change
+    parent: StoredVersion
+    parent_classifier: Classifier
+    upcoming: NextLearner
+    new: NewPhotos
+    test_rows: Mapping[bytes, Tensor]  # also of classes that it does not know yet
+    validation: Validation
+    choices: list[str]
+
+    def trainer(self, hardware: Hardware, host: Host) -> Trainer:
+        return ChangeTrainer(self, hardware, host)
+
+    @property
+    def plan(self) -> Plan:
+        learnt = self.stream.task_counts[-1:]
+        return replace(super().plan, task_counts=learnt, inherited_rows=self.learner.memory.counts)
+
+    def prepared(self) -> ev.Prepared:
+        stream, names, counts = self.stream, self.stream.class_names, self.record.class_counts
+        scores = self.validation.out_of_fold
+        scored = stream.train.taking(scores.rows.tolist()) if scores else stream.evaluation
+        source = "test" if stream.has_test_split else "held out"
+        prepared = super().prepared()
+        fields = {
+            "tasks": stream.task_names if len(stream.tasks) > 1 else [names],
+            "train_counts": [counts[name] for name in names],
+            "evaluation_counts": scored.counts(len(names)),
+            "total_images": prepared.total_images if self.upcoming.is_trained else 0,
+            "scored_on": "cross-validation" if scores else source if len(scored) else None,
+            "choices": self.choices,
+        }
+        return prepared.model_copy(update=fields)
+
+    def outcome(self, run: Run, trainer: Trainer, headline: Classifier) -> Outcome:
+        parent, memory, features = self.parent, self.learner.memory, self.validation.features
+        features = {digest: features[digest] for digest in memory.digests} if features else {}
+        assessment, calibration = score(run, trainer, self, headline, features)
+        events: list[ev.Event] = []
+        if not self.change.is_first:
+            events.append(self._compared(trainer, assessment))
+        is_whole = bool(self.upcoming.rows) and len(memory) == len(self.stream.train)
+        if self.upcoming.rows and not is_whole:
+            events.append(ev.Noted(level="warning", text=_past_budget(memory), about_results=True))
+        return Outcome(
+            assessment,
+            calibration,
+            self.test_rows if run.record.model else self._sampled_test_rows(),
+            features,
+            parent.untrained,
+            keeps_learner=not is_whole,
+            parent=parent.run,
+            parent_rows={MEMORY: parent.rows, TEST: parent.test_rows, FEATURES: parent.features},
+            events=events,
+        )
+
+    def _sampled_test_rows(self) -> dict[bytes, Tensor]:
+        """A lesson keeps only a few of each class, as any run does."""
+        images, digests = self.stream.evaluation, self.stream.evaluation.identities()
+        kept = sample_by_class(images, range(len(images)), self.preset.keep.held_out)
+        return {digests[row]: self.test_rows[digests[row]] for row in kept}
+
+    @torch.no_grad()
+    def _compared(self, trainer: Trainer, assessment: Assessment | None) -> ev.Compared:
+        parent, images = self.parent, self.stream.evaluation
+        before = predictions_of(parent.run.evaluation() if parent.run else None)
+        if len(images):
+            chunks = encoded(trainer.backbone, images, torch.arange(len(images)), trainer.host.poll)
+            labels = answer(self.parent_classifier, chunks).logits.argmax(dim=1).tolist()
+            pairs = zip(images.identities(), labels, strict=True)
+            before = {digest.hex(): parent.class_names[label] for digest, label in pairs}
+        compared = compare(
+            parent.class_names,
+            parent.record,
+            self.change,
+            self.record,
+            self.new.taught,
+            assessment,
+            before,
+            {d.hex() for d in self.new.test.identities()} if self.change.holds_out else None,
+        )
+        compared.objections = objections(compared)
+        return compared
+
+
+class ChangeTrainer(Trainer):
+    """A change may have nothing to train on, or nothing to be tested on."""
+
+    def __init__(self, setup: ChangeSetup, hardware: Hardware, host: Host) -> None:
+        self._setup = setup
+        super().__init__(setup.preset, setup.learner, setup.stream, hardware, host)
+        self.tuned = setup.upcoming.tuned
+
+    def _all_stages(self) -> list[Stage]:
+        stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
+        if not self._setup.upcoming.is_trained:
+            stages = [stage for stage in stages if stage.phase in ("herding", "evaluating")]
+        if self.learner.memory and not len(self.train_images):  # an edit changed it, if anything
+            stages.insert(0, Stage(0, "herding", Trainer._announce_memory))
+        if len(self.evaluation_images):
+            return stages
+        unscored = [stage for stage in stages if stage.phase != "evaluating"]
+        return [*unscored, Stage(0, "evaluating", lambda *_: self._announce_cross_validation())]
+
+    def _herd(self, task: int) -> None:
+        """Where every row fits, the memory takes them as they are."""
+        rows, images, memory = self._setup.upcoming.rows, self.train_images, self.learner.memory
+        counts, digests = images.counts(self.tasks[task].seen), list(images.identities())
+        like = {"representations": images.pixels[torch.arange(1)].half()}
+        if rows and memory.share_after(len(counts), like, dict(enumerate(counts))) == max(counts):
+            stacked = torch.stack([rows[digest] for digest in digests]).to(self.hardware.device)
+            memory.fill({"representations": stacked}, counts, digests)
+            self._announce_memory(task)
+        else:
+            super()._herd(task)
+
+    def _announce_cross_validation(self) -> None:
+        if scores := self._setup.validation.out_of_fold:
+            task = replace(self.tasks[0], evaluation=scores.rows)
+            labels, model = self.train_images.labels[scores.rows], self.preset.headline_model
+            self.host.emit(count_outcomes(scores.logits, labels, [task], model, finetuned=False))
+
+
+def set_up_change(
+    run: Run,
+    change: Change,
+    parent_run: Run | None,
+    hardware: Hardware,
+    checks: Checks,
+    progress: Progress,
+) -> ChangeSetup:
+    progress("Loading the model", 0, 0)
+    choices: list[str] = []
+    if parent_run:
+        parent = StoredVersion.load(parent_run, run.preset, hardware.device)
+    else:
+        parent, choices = _pretrained_parent(run, change, hardware, progress)
+    parent_classifier = copy.deepcopy(parent.backbone.classifier)
+    parent.restore_learner()
+    edited = change.edited(parent.record)
+    new = read_photos(run, change, edited, parent, progress)
+    record = new.recorded_in(edited, run)
+    test_rows = _test_rows(parent, record, new.test, progress)
+    if run.record.model:  # a run that begins a model has rows for only some of its test images
+        images = (
+            i for i in record.images if i.role == "train" or bytes.fromhex(i.digest) in test_rows
+        )
+        record = record.holding(images)
+    _check_classes(run.preset, edited, record)
+    upcoming = next_learner(parent, record, change, new.train, progress)
+    names, labels = upcoming.class_names, labels_of(record, "test", upcoming.class_names)
+    test = coded_images(
+        test_rows, {d: labels[d] for d in labels.keys() & test_rows}, parent.row_codec
+    )
+    validation = validate(run.preset, parent, upcoming, bool(len(test)), hardware, progress)
+    warnings = [*change.warnings, *new.warnings, *record.gaps]
+    warnings += _score_warnings(upcoming, validation, test, record, change)
+    if upcoming.rows and upcoming.is_trained:
+        choices.append(_steps_and_rate(run.preset.training, len(upcoming.train)))
+    elif not upcoming.rows and (change.forgotten or change.removed or change.relabelled):
+        warnings.append(_NOT_AFRESH)
+    tasks = _tasks(upcoming, test, None if run.record.model else new)
+    if len(tasks) > 1:
+        warnings.append(_measured_on(len(tasks[0].evaluation)))
+    fingerprint = _fingerprint(run, upcoming, test)
+    stream = TaskStream(
+        names, tasks, upcoming.train, test, fingerprint, new.notes, warnings, not change.holds_out
+    )
+    setup = ChangeSetup(
+        run.preset if upcoming.rows else _with_lesson_rate(run.preset, change),
+        stream,
+        new.train,
+        parent.channels,
+        upcoming.learner,
+        parent.origin,
+        record,
+        change,
+        parent,
+        parent_classifier,
+        upcoming,
+        new,
+        test_rows,
+        validation,
+        choices + new.notes if run.record.model else choices,
+    )
+    if len(upcoming.train):
+        checks.plan(setup.plan)
+    return setup
+
+
+def _pretrained_parent(
+    run: Run, change: Change, hardware: Hardware, progress: Progress
+) -> tuple[StoredVersion, list[str]]:
+    """What `learn` starts from, and what it chose by itself."""
+    folder = fetch_model(str(run.preset.model.pretrained), progress)
+    if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
+        raise PresetError(run.preset.name, problems)
+    began = run.history().prepared
+    recorded = began.pretrained if began else None
+    backbone, origin = load_pretrained(run.preset, folder, 1, hardware.device, recorded)
+    backbone.to(hardware.device)
+    choices = []
+    if "data.resize" not in change.settings:
+        choices.append(choose_resize(run, backbone, change.photos, progress))
+    if note := shrinking_note([photo.file for photo in change.photos], run.preset.data.image_size):
+        choices.append(note)
+    return StoredVersion(backbone, origin, copy.deepcopy(backbone.classifier)), choices
+
+
+def _test_rows(
+    parent: StoredVersion, record: ImageRecord, new: Images, progress: Progress
+) -> dict[bytes, Tensor]:
+    tested = {bytes.fromhex(image.digest) for image in record.with_role("test")}
+    rows = {digest: row for digest, row in parent.test_rows.items() if digest in tested}
+    return rows | rows_of_photos(
+        parent.backbone, new, tested - rows.keys(), parent.row_codec, progress
+    )
+
+
+def _check_classes(preset: Preset, before_photos: ImageRecord, record: ImageRecord) -> None:
+    classes = record.class_counts
+    if lost := [name for name in before_photos.class_counts if name not in classes]:
+        raise InputError(
+            f"The lesson would remove the class {lost[0]}",
+            "It gives every photo of that class another label. Check the labels. To merge or "
+            "remove a class on purpose, use `birt-tui edit` with --rename or --remove.",
+        )
+    if len(classes) < 2 and not record.unrecorded_run:
+        message = f"After this change it would have only {some(classes) or 'none'}."
+        raise InputError("A model needs two classes", message)
+    if conflicts := list(memory_conflicts(preset, len(classes))):
+        raise PresetError(preset.name, [conflict.problem for conflict in conflicts])
+
+
+def _with_lesson_rate(preset: Preset, change: Change) -> Preset:
+    if not (rate := preset.lesson.learning_rate) or "training.learning_rate" in change.settings:
+        return preset
+    return preset.model_copy(
+        update={"training": preset.training.model_copy(update={"learning_rate": rate})}
+    )
+
+
+def _tasks(upcoming: NextLearner, test: Images, lesson: NewPhotos | None) -> list[Task]:
+    """In a lesson's accuracy matrix, a first task stands for all that the parent knew."""
+    train, rows = upcoming.train, torch.arange(len(test))
+    classes = train.labels.unique().tolist() or list(range(len(upcoming.class_names)))
+    task = Task(torch.arange(len(train)), rows, classes, upcoming.known)
+    own = set(lesson.test.identities()) if lesson and len(train) else set()
+    is_own = torch.tensor([digest in own for digest in test.identities()], dtype=torch.bool)
+    is_own |= test.labels >= upcoming.known
+    if not own or is_own.all() or not is_own.any():
+        return [task]
+    earlier = Task(rows[:0], rows[~is_own], list(range(upcoming.known)), known=0)
+    return [earlier, replace(task, evaluation=rows[is_own])]
+
+
+def _fingerprint(run: Run, upcoming: NextLearner, test: Images) -> str:
+    """Of all that the result depends on. A checkpoint with another one is of no use."""
+    parent = run.inherited_path if run.record.inherited else None
+    began_with = (
+        Run(parent).finished().prepared.data_fingerprint if parent else run.record.taught_from
+    )
+    is_carried_on = upcoming.known or not upcoming.is_trained
+    start = began_with if is_carried_on else None, run.preset.data.resize
+    images = [(each.identities(), each.labels.tolist()) for each in (upcoming.train, test)]
+    return hashlib.sha256(ascii((start, upcoming.class_names, images)).encode()).hexdigest()
+
+
+_NOT_AFRESH = (
+    "The model has no row for some of its photos, so it was not fitted afresh. Its weights still "
+    "owe something to the photos and labels that were taken out."
+)
+
+
+def _steps_and_rate(training: Training, photos: int) -> str:
+    steps_per_epoch = training.steps_per_epoch(photos)
+    steps = steps_per_epoch * training.epochs_for(steps_per_epoch)
+    return (
+        f"The {photos:,} photos are learnt in {counted(steps, 'step')}, at a rate of "
+        f"{training.first_task_rate(photos):.2g}. Both follow from their number."
+    )
+
+
+def _past_budget(memory: Sized) -> str:
+    return (
+        f"The budget holds rows for only {len(memory):,} of the photos, so later versions carry on "
+        "from this one by replay, and are not fitted afresh. A larger memory.bytes keeps them all."
+    )
+
+
+def _measured_on(images: int) -> str:
+    return (
+        f"Earlier classes are measured on the {images:,} held-out images that were kept of them. "
+        "`birt-tui evaluate RUN PATH` measures them on a whole test set."
+    )
+
+
+def _score_warnings(
+    upcoming: NextLearner, validation: Validation, test: Images, record: ImageRecord, change: Change
+) -> Iterator[str]:
+    names, scores = upcoming.class_names, validation.out_of_fold
+    scored = set((upcoming.train.labels[scores.rows] if scores else test.labels).tolist())
+    if not scored:
+        yield "It could not be scored. Give it test photos, with `birt-tui teach --test`."
+    elif unscored := [name for label, name in enumerate(names) if label not in scored]:
+        reason = "one photo" if scores else "no test photo"
+        yield f"No figure covers {counted(len(unscored), 'class')} with {reason}: {some(unscored)}."
+    waiting = [i.class_name for i in record.with_role("test") if i.class_name not in names]
+    if waiting and any(photo.role == "test" for photo in change.photos):
+        count, classes = counted(len(waiting), "test photo"), some(dict.fromkeys(waiting))
+        yield f"Kept {count} that will count once their classes are taught: {classes}."
