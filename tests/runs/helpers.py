@@ -49,7 +49,7 @@ def outcome(run):
         "curves": history.curves,
         "firings": history.firings,
         "milestones": [
-            event.model_dump(exclude={"time"})
+            event.model_dump(exclude={"time", "text_files"})
             for event in history.milestones
             if not isinstance(event, _FOLDED_ELSEWHERE)
         ],
