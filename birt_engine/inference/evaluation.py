@@ -1,7 +1,6 @@
 """Evaluating a finished run: on its own held-out images, or on any labelled folder."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from birt_engine.config.presets.other_images import for_other_images
 from birt_engine.data.cache.decoded import decode_files
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.layouts.table import Row, some
-from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled, load_lesson
+from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled
 from birt_engine.data.tasks.splitting import select
 from birt_engine.data.tasks.stream import images_of, load_stream
 from birt_engine.inference.corruptions import CORRUPTIONS, Corruption
@@ -39,7 +38,10 @@ def assess(
     progress: Progress,
 ) -> Assessment:
     run, model = predictor.run, predictor.model
-    labelled = _own_images(run, progress) if path is None else _at(path, run, overrides, progress)
+    if path is None:
+        labelled = _own_images(run, progress)
+    else:
+        labelled = load_labelled(for_other_images(run.preset, path, overrides).data, progress)
     aliases, record = run.aliases, run.image_record()
     names = [aliases.get(name, name) for name in labelled.class_names]
     (images,) = identified(record, with_channels(labelled.images, model.channels))
@@ -82,57 +84,34 @@ def assess(
     return assessment
 
 
-def _at(
-    path: str | Path, run: Run, overrides: Mapping[str, Any], progress: Progress
-) -> LabelledFiles:
-    data = for_other_images(run.preset, path, overrides).data
-    labelled = load_labelled(data, progress)
-    trained_there = data.path == run.preset.data.path and labelled.split is None
-    trained_there &= not run.record.records_images  # a later run counts them
-    leak = [
-        "These include the images that the run was trained on. "
-        "Leave out the path to use only the held-out ones."
-    ]
-    return replace(labelled, warnings=labelled.warnings + leak) if trained_there else labelled
-
-
 def _own_images(run: Run, progress: Progress) -> LabelledFiles:
-    preset, inherited = run.preset, run.record.inherited
-    if run.record.model:
-        return _test_photos(run, progress)
-    if inherited:
-        stream = load_lesson(preset.data, progress, mapped=True)
-        names = [inherited.aliases.get(name, name) for name in stream.class_names]
-    else:
+    """A run keeps no pictures, so they are read from where they first lay."""
+    preset, record, scored = run.preset, run.image_record(), run.evaluation()
+    is_first = not (run.record.model or run.record.inherited)
+    if is_first and (record.unrecorded_run or preset.data.dataset != "folder"):
         stream = load_stream(preset, progress, mapped=True)
-        names = stream.class_names
-    if (
-        inherited.joined_with(stream.fingerprint) if inherited else stream.fingerprint
-    ) != run.finished().prepared.data_fingerprint:
-        raise InputError(
-            f"The data of run {run.id} has changed",
-            f"The images in {preset.data.path} are not those that it had. "
-            "Give the path to evaluate on.",
-        )
-    return LabelledFiles(
-        names, stream.evaluation, f"the {preset.evaluated_on} images", stream.warnings
-    )
-
-
-def _test_photos(run: Run, progress: Progress) -> LabelledFiles:
-    """A model keeps rows and no pictures, so these are read from where they first lay."""
-    tests = [image for image in run.image_record().with_role("test") if image.path]
-    decoded = decode_files([str(image.path) for image in tests], None, run.preset.data, progress)
-    if not tests or decoded.unreadable:
-        raise InputError(
-            f"The model {run.record.model} has no test photos to read",
-            "It never had any, or they have moved. Give the path to evaluate on.",
-        )
-    rows = [Row(str(image.path), image.class_name, "test") for image in tests]
-    names = list(dict.fromkeys(row.class_name for row in rows))
-    labels = np.array([names.index(row.class_name) for row in rows], np.int64)
-    return LabelledFiles(
-        names, images_of(select(rows, decoded), labels, True), "the test photos", []
+        if stream.fingerprint == run.finished().prepared.data_fingerprint:
+            split = f"the {preset.evaluated_on} images"
+            return LabelledFiles(stream.class_names, stream.evaluation, split, stream.warnings)
+    else:
+        tests = [image for image in record.with_role("test") if image.path]
+        if run.record.inherited and not run.record.model and scored and scored.digests:
+            digests = set(scored.digests)  # a lesson is scored on only some of its parent's
+            tests = [image for image in tests if image.digest in digests]
+        if not tests:
+            raise InputError(f"{run.record.name} has no test photos to read", "Give a path.")
+        rows = [Row(str(image.path), image.class_name, "test") for image in tests]
+        decoded = decode_files([row.file for row in rows], None, preset.data, progress)
+        if not decoded.unreadable:
+            names = list(dict.fromkeys(row.class_name for row in rows))
+            labels = np.array([names.index(row.class_name) for row in rows], np.int64)
+            images = images_of(select(rows, decoded), labels, True)
+            pairs = zip(images.identities(), images.digests(), strict=True)
+            if all(record.find(content.hex(), pixels.hex()) for content, pixels in pairs):
+                return LabelledFiles(names, images, "the test photos", [])
+    raise InputError(
+        f"The data of run {run.id} has changed",
+        "Its test images have moved, or are not those that it had. Give the path to evaluate on.",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from birt_engine.inference.sorting.copying import free_name
 
 _SIDE, _GAP, _CAPTION = 448, 8, 26  # pixels
 _MOST_OPACITY = 0.65
+_FONT = "mpl-data/fonts/ttf/DejaVuSans.ttf"  # matplotlib's. Pillow's own has only Latin letters
 
 
 def heat_over(image: Image.Image, grid: Sequence[Sequence[float]]) -> Image.Image:
@@ -55,7 +57,7 @@ def _draw(explanation: Explanation) -> Image.Image:
     small, top = (_SIDE - _GAP) // 2, _CAPTION + photo.height + _GAP
     height = top + (_CAPTION + small + _GAP if explanation.similar else 0)
     sheet = Image.new("RGB", (2 * _SIDE + 3 * _GAP, height), "white")
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(str(files("matplotlib") / _FONT), 14)
 
     def place(picture: Image.Image | None, caption: str, x: int, y: int) -> None:
         pen.rectangle((x - _GAP, y, sheet.width, y + _CAPTION - 1), "white")  # cuts a long one

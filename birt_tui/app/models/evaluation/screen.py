@@ -20,7 +20,7 @@ from birt_tui.app.models.evaluation.figures import FiguresTab, draw_headline
 from birt_tui.app.models.evaluation.matrix import MatrixTab
 from birt_tui.app.models.evaluation.tab import ModelTab
 from birt_tui.app.models.evaluation.try_images import TryTab, answers_csv
-from birt_tui.app.models.teaching.other_images import LessonScreen, TestImagesScreen
+from birt_tui.app.models.teaching.other_images import TestImagesScreen
 from birt_tui.app.models.teaching.teach import TeachScreen
 from birt_tui.app.widgets.bars import TabBar
 from birt_tui.app.widgets.dialogs import Prompt, Question
@@ -138,7 +138,7 @@ class ModelScreen(WorkingScreen):
             self._try(ModelTab.PredictionRequested([str(path)]))
 
     def action_teach(self) -> None:
-        self.app.push_screen((TeachScreen if self.run.record.model else LessonScreen)(self.run))
+        self.app.push_screen(TeachScreen(self.run))
 
     def action_show_run(self) -> None:
         self.app.show_run(self.run)
