@@ -16,6 +16,7 @@ from birt_tui.commands import (
     models,
     predict,
     presets,
+    queue,
     report,
     run,
     runs,
@@ -54,6 +55,7 @@ runs.commands.command()(export.export)
 cli.add_typer(models.commands, name="models")
 cli.add_typer(methods.commands, name="methods")
 cli.add_typer(presets.commands, name="presets")
+cli.add_typer(queue.commands, name="queue")
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(cache.commands, name="cache")
 
@@ -63,7 +65,7 @@ def open_app(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Train image classifiers that go on learning. With no command, open the app."""
+    """Run continual-learning experiments, and keep photo models. With no command, open the app."""
     if show_version:
         from importlib.metadata import version  # slow to import
 

@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, settings
 
 import birt_engine
 from birt_engine.common.control import STOP_SIGNALS
-from tests.forking import ForkingPopen, fork
+from tests.forking import ForkingPopen, end_queue, fork
 from tests.support import Outcome
 
 settings.register_profile(
@@ -37,7 +37,10 @@ if os.name == "nt":  # these cannot even be imported, or have shell scripts play
 def home(tmp_path, monkeypatch):
     """Every test gets an empty BIRT_TUI_HOME of its own."""
     monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
+    yield tmp_path / "home"
+    monkeypatch.undo()
+    monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "home"))
+    end_queue()
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +127,7 @@ def drive(tmp_path):
 
 @pytest.fixture
 def forked_children(monkeypatch):
-    """Sweeps' workers and the app's second process start with torch imported."""
+    """The queue's workers and the app's second process start with torch imported."""
     if os.name != "nt":
         monkeypatch.setattr(subprocess, "Popen", ForkingPopen)
 

@@ -63,6 +63,9 @@ def fork(target, arguments, streams, environment=None):
 
 
 def _run_module(name):
+    from birt_engine.common.processes import released
+
+    released.__init__()  # its parent may be a worker that has been released
     os.setsid()
     os.fsync = lambda _: None
     ForkingPopen.has_torch, subprocess.Popen = True, ForkingPopen
@@ -117,6 +120,18 @@ class ForkingPopen(subprocess.Popen):
         if self.poll() is None and not wait([self._forked.sentinel], timeout):
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.poll()
+
+
+def end_queue():
+    """Kill what a test left of the queue, as its processes would outlive the test."""
+    from birt_engine.studies.queue.state import editing_queue, queue_file
+
+    if queue_file().exists():
+        with editing_queue() as queue:
+            for process in [queue.dispatcher, *(entry.owner for entry in queue.entries)]:
+                if process and process.pid != os.getpid() and process.is_running():
+                    os.kill(process.pid, 9)
+            queue.entries, queue.dispatcher = [], None
 
 
 # Functions for a worker, which cannot import a test's own module.

@@ -42,21 +42,25 @@ class Writer(BaseModel):
 
         return cls(host=socket.gethostname(), pid=pid, started=psutil.Process(pid).create_time())
 
-    def is_alive(self, is_beating: bool = True) -> bool:
+    def is_running(self) -> bool:
+        """Of a process on this host."""
+        return self._status() not in (None, "zombie")
+
+    def is_alive(self, is_beating: bool) -> bool:
         """Known at once on its own host. Elsewhere only the heartbeat tells."""
         if self.host != socket.gethostname():
             return is_beating
+        # Ctrl+Z stops the heartbeat too.
+        return self.is_running() if is_beating else self._status() == "stopped"
+
+    def _status(self) -> str | None:
         import psutil  # slow to import, and only live runs need it
 
-        try:
+        with suppress(psutil.Error, ValueError):
             process = psutil.Process(self.pid)
-            is_another = abs(process.create_time() - self.started) > BEAT_SECONDS
-            status = process.status()
-        except (psutil.Error, ValueError):
-            return False
-        if is_another or status == psutil.STATUS_ZOMBIE:
-            return False
-        return is_beating or status == psutil.STATUS_STOPPED  # Ctrl+Z stops the heartbeat too
+            if abs(process.create_time() - self.started) <= BEAT_SECONDS:
+                return process.status()
+        return None
 
 
 def live_writer(folder: Path) -> Writer | None:

@@ -1,10 +1,11 @@
-"""The part of the app that screens call. It owns the training queue, which outlives any screen."""
+"""The part of the app that screens call. It holds the link to the queue."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from textual import work
@@ -16,7 +17,7 @@ from birt_engine.common import printable
 from birt_tui.app.background import in_background
 from birt_tui.app.job_process import JobProcess
 from birt_tui.app.models.staged_edits import StagedEdits
-from birt_tui.app.studies.training_queue import Job, TrainingQueue
+from birt_tui.app.queue.client import QueueClient
 
 if TYPE_CHECKING:
     from birt_engine import Preset, RunSummary
@@ -34,16 +35,17 @@ def checked_run(preset: Preset) -> Run:
 
 def _ending(summary: RunSummary) -> str:
     is_unused = summary.model is not None and summary.status == "finished" and not summary.in_use
-    return summary.status + ", but is not in use" * is_unused
+    return "finished, but is not in use" if is_unused else summary.status
 
 
 class BaseApp(App[None]):
     def __init__(self, shown_run: Run | None) -> None:
         super().__init__()
-        self.queue = TrainingQueue()
+        self.queue = QueueClient(on_change=partial(self.call_later, self.follow_queue))
         self.model_process = JobProcess()
         self.shown_run = shown_run
         self._is_starting = False
+        self._run_to_show: Run | None = None
         self.draft: Draft | None = None
         self.staged_edits: dict[str, StagedEdits] = defaultdict(StagedEdits)  # by model
 
@@ -85,7 +87,7 @@ class BaseApp(App[None]):
             return False
         self._is_starting = True
         try:
-            self.submit(Job(await in_background(make_run)))
+            self.submit(await in_background(make_run))
         except InputError as error:
             self.refuse(error)
             return False
@@ -93,41 +95,49 @@ class BaseApp(App[None]):
             self._is_starting = False
         return True
 
-    def submit(self, run: Run | Job, show: bool = True) -> None:
-        job = run if isinstance(run, Job) else Job(run)
-        self.queue.add(job)
-        if self.queue.active:
-            ahead = len(self.queue.waiting)
-            self.tell(f"{job.run.record.name} waits in the queue, with {ahead} ahead of it.")
+    def submit(
+        self, run: Run, show: bool = True, device: str | None = None, deadline: float | None = None
+    ) -> None:
+        """Start or resume one run: on the app's own thread if it need not wait for a device."""
+        import_module("birt_tui.app.runs.screen")  # or two threads might import NumPy at once
+        self._run_to_show = run if show else None
+        self.queue.start(run, device, deadline)
+
+    def submit_all(self, runs: list[Run], jobs: int | None = None) -> None:
+        """A sweep's runs, for worker processes."""
+        if runs and not self.queue.training:
+            self.shown_run = runs[0]
+        self.queue.add(runs, jobs)
+
+    def follow_queue(self) -> None:
+        """Show what the last change to the queue led to, and tell of the runs that have ended."""
+        while self.queue.news:
+            if isinstance(news := self.queue.news.popleft(), InputError):
+                self.refuse(news)
+            else:
+                self._tell_of_ending(*news)
+        if (run := self._run_to_show) and not self.queue.is_arriving(run):
+            self._run_to_show = None
+            self._show_submitted(run)
+        if self.screen_stack and (tick := getattr(self.screen, "tick", None)):
+            tick()
+
+    def _show_submitted(self, run: Run) -> None:
+        row = self.queue.row_of(run)
+        ahead = self.queue.rows.index(row) if row and not row.device else 0
+        if ahead:
+            waits = f"{run.record.name} waits in the queue, with {ahead} ahead of it."
+            self.tell(f"{waits} To move it or start it now, press f7.")
         else:
-            if show:
-                self.show_run(job.run)
-            self.train_next()
+            self.show_run(run)
 
-    def submit_all(self, runs: list[Run] | list[Job], jobs: int | None = None) -> None:
-        """A sweep's, which are watched together."""
-        added = [run if isinstance(run, Job) else Job(run) for run in runs]
-        for job in added:
-            if not self.queue.holds(job.run):
-                self.queue.add(job)
-        if added and not self.queue.active:
-            self.shown_run = added[0].run
-        self.train_next()
-
-    def train_next(self) -> None:
-        if job := self.queue.take_next():
-            self._train(job)
-
-    @work(group="training")
-    async def _train(self, job: Job) -> None:
-        await self.queue.train(job)
-        is_shown = self.shown_run is not None and self.shown_run.path == job.run.path
-        name, is_followed = job.run.record.name, is_shown and bool(self.queue.waiting)
-        if is_followed or not (is_shown and self.current_mode == "run"):
-            if job.failure:
-                self.tell(job.failure, f"{name} failed", "error")
-            elif job.summary and not job.run.record.sweep:
-                self.tell(f"{name} has {_ending(job.summary)}.")
-        self.train_next()
-        if is_followed and self.queue.active:
-            self.shown_run = self.queue.active.run
+    def _tell_of_ending(self, run: Run, summary: RunSummary) -> None:
+        is_shown = self.shown_run is not None and self.shown_run.path == run.path
+        following = next(iter(self.queue.submitted.values()), None) if is_shown else None
+        if following or not (is_shown and self.current_mode == "run"):
+            has_failed = summary.status in ("failed", "diverged")
+            if failure := self.queue.failure_of(run) or (has_failed and summary.cause):
+                self.tell(failure, f"{summary.name} failed", "error")
+            elif not summary.sweep and summary.status != "stopped":
+                self.tell(f"{summary.name} has {_ending(summary)}.")
+        self.shown_run = following or self.shown_run

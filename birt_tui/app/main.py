@@ -17,15 +17,14 @@ from textual.screen import Screen
 
 import birt_engine
 from birt_engine import Control, InputError, config
+from birt_engine.common import HAND_OVER, is_hang_up, stopping_on_signals
 from birt_tui.app import themes
 from birt_tui.app.base import BaseApp, checked_run
 from birt_tui.app.home import HomeScreen
 from birt_tui.app.preferences import read_preference, save_preference
-from birt_tui.app.studies.training_queue import QUIT_CAUSE, Job
 from birt_tui.app.terminal import reserving_terminal
 from birt_tui.app.terminal_graphics import ask_terminal
 from birt_tui.console.output import AFTER_SIGNAL, BAD_INPUT, FAILED_RUN, tell
-from birt_tui.signals import stopping_on_signals
 
 if TYPE_CHECKING:
     from birt_engine import Preset
@@ -33,12 +32,18 @@ if TYPE_CHECKING:
     from birt_engine.runs import Run
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
+_QUEUE_SECONDS = 0.5
+_QUIT_CAUSE = "Stopped by quitting the app."
 # While the user reads the first screen, these load one by one, with keys answered in between.
-_LOADED_AHEAD = (
+_LOADED_FIRST = (
     "pydantic.main",
     "birt_engine.config.schema.common",
     "birt_engine.runs.folder",
     "birt_engine.training.plan",
+    "birt_engine.studies.queue.watching",
+    "birt_engine.studies.queue.api",
+)
+_LOADED_AHEAD = (
     "birt_tui.app.presets.screen",
     "birt_tui.app.runs.history.screen",
     "numpy",
@@ -52,6 +57,11 @@ def _on_demand(module: str, name: str) -> Callable[[], Screen[None]]:
     return lambda: getattr(import_module(f"birt_tui.app.{module}"), name)()
 
 
+def _mode_key(key: str, mode: str, title: str, purpose: str) -> Binding:
+    tooltip = f"Go to {title}, {purpose}"
+    return Binding(key, f"switch_mode('{mode}')", title, show=False, tooltip=tooltip)
+
+
 class BirtApp(BaseApp):
     TITLE = "birt-tui"
     CSS_PATH = "app.tcss"
@@ -62,28 +72,33 @@ class BirtApp(BaseApp):
         "run": _on_demand("runs.screen", "RunScreen"),
         "history": _on_demand("runs.history.screen", "HistoryScreen"),
         "models": _on_demand("models.listing", "ModelsScreen"),
+        "queue": _on_demand("queue.screen", "QueueScreen"),
     }
     BINDINGS: ClassVar = [
         Binding("f1,question_mark", "help", "Help", key_display="f1", tooltip="List every key"),
-        Binding("f2", "switch_mode('presets')", "Presets", show=False, tooltip="Edit and start"),
-        Binding("f3", "switch_mode('run')", "Run", show=False, tooltip="See the open run"),
-        Binding("f4", "switch_mode('history')", "History", show=False, tooltip="See all runs"),
-        Binding("f5", "switch_mode('home')", "Start", show=False, tooltip="Learn your own photos"),
-        Binding("f6", "switch_mode('models')", "Models", show=False, tooltip="See your models"),
+        _mode_key("f2", "presets", "Presets", "to edit one and start it"),
+        _mode_key("f3", "run", "Run", "to watch the open run"),
+        _mode_key("f4", "history", "History", "to see all runs and sweeps"),
+        _mode_key("f5", "home", "Start", "the first screen"),
+        _mode_key("f6", "models", "Models", "to use and correct your models"),
+        _mode_key("f7", "queue", "Queue", "to see what trains and what waits"),
         Binding("ctrl+t", "toggle_dark", "Light or dark", show=False, tooltip="Switch the theme"),
-        Binding("ctrl+q", "quit", "Quit", priority=True),
-        Binding("q,ctrl+c", "quit", "Quit", show=False),
+        Binding("ctrl+q", "quit", "Quit", priority=True, tooltip="Quit"),
+        Binding("q,ctrl+c", "quit", "Quit", show=False, tooltip="Quit"),
     ]
 
     def __init__(
         self,
-        start: Run | Job | None = None,
+        start: Run | None = None,
         watch: Run | None = None,
         screen: Callable[[], Screen[None]] | None = None,
+        device: str | None = None,
+        deadline: float | None = None,
     ) -> None:
-        first_job = start if start is None or isinstance(start, Job) else Job(start)
-        super().__init__(first_job.run if first_job else watch)
-        self._first_job, self._first_screen = first_job, screen
+        """`device` and `deadline` are for the run to `start`."""
+        super().__init__(start or watch)
+        self._start = start and partial(self.submit, start, False, device, deadline)
+        self._first_screen = screen
         self._is_asking_to_quit = False
         self.animation_level = "none"  # every frame would be taken from training
         self.register_theme(themes.DARK)
@@ -97,28 +112,30 @@ class BirtApp(BaseApp):
         self.set_interval(0.25, self._exit_once_halted)
         first_mode = "models" if self._first_screen else "home"
         await self.switch_mode("run" if self.shown_run else first_mode)
-        if self._first_job:
-            self.submit(self._first_job)
+        if self._start:
+            self._start()
         elif self._first_screen:
             await self.push_screen(self._first_screen())
-        elif not self.shown_run:
-            self.set_timer(0.2, self._load_ahead)
+        self.set_timer(0.2, self._load_ahead)
 
     @work
     async def _load_ahead(self) -> None:
-        for module in _LOADED_AHEAD:
-            if not self.queue.active:  # two threads must not import one package at once
+        await self._import(_LOADED_FIRST)
+        self.queue.poll()
+        self.set_interval(_QUEUE_SECONDS, self.queue.poll)
+        if self.current_mode == "home":
+            await self._import(_LOADED_AHEAD)
+
+    async def _import(self, modules: Iterable[str]) -> None:
+        for module in modules:
+            if not self.queue.training:  # two threads must not import one package at once
                 import_module(module)
                 await asyncio.sleep(0.01)
 
-    def train_next(self) -> None:
-        if self.queue.waiting:
-            import_module("birt_tui.app.runs.screen")  # or two threads might import NumPy at once
-        super().train_next()
-
     def on_unmount(self) -> None:
         self.model_process.close()
-        self.queue.close()
+        # A crash of the app is no reason to stop its run.
+        self.queue.close(HAND_OVER if self.return_code else _QUIT_CAUSE)
 
     async def _enter(self, mode: str) -> None:
         """At the mode's own screen, whatever was left open over it."""
@@ -157,7 +174,7 @@ class BirtApp(BaseApp):
         await self.push_screen(SweepScreen(sweep, runs))
 
     def _exit_once_halted(self) -> None:
-        if self.queue.halt_cause and not self.queue.active:
+        if self.queue.halt_cause and not self.queue.training:
             self.exit()
 
     async def action_quit(self) -> None:
@@ -167,22 +184,19 @@ class BirtApp(BaseApp):
 
     @work
     async def _ask_to_quit(self) -> None:
-        from birt_tui.app.widgets.dialogs import Question
+        from birt_tui.app.queue.quitting import quit_question
 
         losses = []
-        if job := self.queue.active:
-            losses.append(f"{job.run.record.name} will be saved and stopped. You can resume it.")
-        if waiting := len(self.queue.waiting):
-            losses.append(f"Runs in the queue ({waiting}) will be marked as stopped.")
         if self.draft and self.draft.changes:
             losses.append(f"Your unsaved edits to {self.draft.title} will be lost.")
         for model in (model for model, edits in self.staged_edits.items() if edits):
             losses.append(f"Your edits to the model {model} are not applied, and will be lost.")
-        question = Question("Quit birt-tui?", losses, {"y": "Quit"})
-        answer = await self.push_screen_wait(question) if losses else "y"
-        if answer:
+        question = quit_question(self.queue.own_runs, losses)
+        if answer := await self.push_screen_wait(question) if question else "y":
             self.draft = None
-            self.queue.halt(QUIT_CAUSE)
+            if answer == "s":
+                self.queue.stop(self.queue.own_runs)
+            self.queue.halt(_QUIT_CAUSE if answer == "s" else HAND_OVER)
             self._exit_once_halted()
         self._is_asking_to_quit = False
 
@@ -217,28 +231,48 @@ def launch(
     screen: Callable[[], Screen[None]] | None = None,
 ) -> int:
     """Open the app on `start`, which trains, on `watch` or on `screen`. Gives the exit status."""
-    job = Job(_ready(start), control or Control(), device) if start else None
+    run = _ready(start) if start else None
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     ask_terminal()
-    app = BirtApp(job, watch, screen)
-    with stopping_on_signals(app.queue.halt) as signals, reserving_terminal():
+    app = BirtApp(run, watch, screen, device, control.deadline if control else None)
+
+    def halt(cause: str) -> None:
+        app.queue.halt(HAND_OVER if is_hang_up(signals) else cause)
+
+    with stopping_on_signals(halt) as signals, reserving_terminal():
         try:
             app.run()
         finally:
-            app.queue.close()
+            app.queue.close(HAND_OVER)
             _save_unsaved_edits(app.draft)
+    if app.queue.own_runs and app.queue.halt_cause == HAND_OVER:
+        tell("The work goes on. To see it, open the app again, or run `birt-tui queue`.")
     if signals:
         return AFTER_SIGNAL + signals[0]
-    if job and (job := app.queue.ended.get(job.run.id)) and job.failure:
-        tell(job.failure)
-        return BAD_INPUT if isinstance(job.error, InputError) else FAILED_RUN
-    return app.return_code or 0
+    return (run and _exit_status(run, app)) or app.return_code or 0
+
+
+def _exit_status(run: Run, app: BirtApp) -> int:
+    """Of the run that the command was given."""
+    from birt_tui.console.headless import HELD_BACK
+
+    if failure := app.queue.failure_of(run):
+        tell(failure)
+        return BAD_INPUT if isinstance(app.queue.errors[run.path], InputError) else FAILED_RUN
+    with suppress(InputError):  # it may have been deleted
+        summary = birt_engine.open_run(run.path).summary()
+        if summary.status in ("failed", "diverged"):
+            tell(summary.cause or summary.status)
+            return FAILED_RUN
+        return HELD_BACK if summary.held_back else 0
+    return 0
 
 
 def _ready(start: Preset | Run) -> Run:
     if isinstance(start, birt_engine.Preset):
         return checked_run(start)
-    start.refuse_if_live()
+    if start.summary().status != "paused":  # then it goes on in the process that holds it
+        start.refuse_if_live()
     return start
 
 

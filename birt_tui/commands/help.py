@@ -5,9 +5,9 @@ from typing import Any
 from typer.core import TyperGroup
 
 GROUPS = {
+    "Run experiments": ["run", "resume", "sweep", "queue", "runs", "report", "presets", "methods"],
     "Keep a model of your photos": ["learn", "teach", "edit", "images", "sort", "review", "models"],
     "Use a model or a finished run": ["predict", "explain", "evaluate", "serve"],
-    "Study continual learning": ["run", "resume", "sweep", "report", "presets", "methods", "runs"],
     "Your data and your machine": ["sample", "data", "cache", "doctor"],
 }
 EPILOG = "To export a model as ONNX: birt-tui runs export MODEL --format onnx"

@@ -1,13 +1,19 @@
 """`birt-tui runs`."""
 
+from typing import Annotated
+
 import typer
 
 import birt_engine
-from birt_engine import runs
+from birt_engine import InputError, runs
+from birt_engine.common import Request, printable
+from birt_engine.studies import queue
 from birt_tui.commands.options import JsonOption, RunArgument, YesOption, confirm, require_terminal
+from birt_tui.commands.queue import RunsOrSweepsArgument
 from birt_tui.console.output import show, show_error, show_json, show_text
 
-commands = typer.Typer(help="Look at saved runs, and manage them.", no_args_is_help=True)
+AllOption = Annotated[bool, typer.Option("--all", help="Every run in the queue.")]
+commands = typer.Typer(help="List, stop, compare and delete runs.", no_args_is_help=True)
 
 
 @commands.command("list")
@@ -29,7 +35,7 @@ def list_all(as_json: JsonOption = False) -> None:
 
 @commands.command("show")
 def show_one(run: RunArgument, as_json: JsonOption = False) -> None:
-    """Print a run's metrics, accuracy matrix, buffer and noise counts."""
+    """Print a run's metrics, accuracy matrix, memory and noise counts."""
     opened = birt_engine.open_run(run)
     if as_json:
         show_json(opened.summary())
@@ -48,6 +54,42 @@ def watch(run: RunArgument) -> None:
     from birt_tui.app.main import launch
 
     raise typer.Exit(launch(watch=opened))
+
+
+@commands.command()
+def stop(
+    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
+) -> None:
+    """Save and stop runs or sweeps, whichever process trains them. Waiting runs leave the queue."""
+    _steer("stop", names, everything, as_json)
+
+
+@commands.command()
+def pause(
+    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
+) -> None:
+    """Pause runs or sweeps. One that trains keeps its device; one that waits lets others by."""
+    _steer("pause", names, everything, as_json)
+
+
+@commands.command("continue")
+def proceed(
+    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
+) -> None:
+    """Let paused runs or sweeps go on."""
+    _steer("proceed", names, everything, as_json)
+
+
+def _steer(request: Request, names: list[str] | None, everything: bool, as_json: bool) -> None:
+    if bool(names) == everything:
+        raise InputError("Which runs?", "Name some runs or sweeps, or give --all, but not both.")
+    found = queue.find_runs(*names) if names else [row.run for row in queue.Watcher().poll()]
+    summaries = queue.steer_and_wait(found, request)
+    if as_json:
+        return show_json(summaries)
+    queued = {run.id: run.status for run in queue.list_queue()}
+    lines = [f"{s.id}  {printable(s.name)}: {queued.get(s.id, s.status)}" for s in summaries]
+    return show_text("\n".join(lines or ["The queue is empty."]) + "\n")
 
 
 @commands.command()

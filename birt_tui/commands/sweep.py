@@ -13,6 +13,7 @@ from birt_tui.commands.options import (
     parse_duration,
     read_overrides,
 )
+from birt_tui.commands.queue import DetachOption, JobsOption
 from birt_tui.commands.report import SaveBestOption
 from birt_tui.console.output import tell
 
@@ -37,15 +38,6 @@ GridOption = Annotated[
 ]
 NameOption = Annotated[
     str | None, typer.Option(help="The sweep's name. [default: derived from its definition]")
-]
-JobsOption = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        max=1024,
-        metavar="N",
-        help="Runs at once. [default: one for each GPU, or one; on Slurm, all]",
-    ),
 ]
 MaxTimeOption = Annotated[
     str | None,
@@ -89,6 +81,7 @@ def sweep(
     grid: GridOption = None,
     assignments: SetOption = None,
     name: NameOption = None,
+    detach: DetachOption = False,
     jobs: JobsOption = None,
     max_time: MaxTimeOption = None,
     save_best: SaveBestOption = None,
@@ -119,6 +112,8 @@ def sweep(
     if not slurm and (given or wait or cancel):
         options = "--partition, --gpus, --cpus, --time-limit, --sbatch, --wait and --cancel"
         raise InputError("An option needs --slurm", f"{options} apply only to Slurm jobs.")
+    if wait and detach:
+        raise InputError("--wait and --detach are opposites", "Give one of them.")
     if slurm and max_time:
         raise InputError("--max-time is for local sweeps", "With --slurm, use --time-limit.")
     definition = sweeps.Definition() if file is None else sweeps.read_definition(file)
@@ -141,7 +136,8 @@ def sweep(
         resources = sweeps.Resources(at_once=jobs, **given)
         status = sweep_actions.train_on_slurm(expanded, resources, wait, as_json)
     else:
-        status = sweep_actions.train_here(expanded, jobs, control, as_json)
+        runs = sweep_actions.create_runs(expanded)
+        status = sweep_actions.train_here(expanded.name, runs, jobs, control, detach, as_json)
     if best_path:
         sweep_actions.save_best(expanded, best_path)
     raise typer.Exit(status)

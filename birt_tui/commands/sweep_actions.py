@@ -1,21 +1,19 @@
 """What `birt-tui sweep` does with a valid sweep. Functions that train give the exit status."""
 
 import shlex
-import signal
 from collections.abc import Sequence
 from pathlib import Path
 
 from birt_engine import Control, InputError
+from birt_engine.common import counted, is_hang_up, stopping_on_signals
 from birt_engine.runs import Run
-from birt_engine.studies import sweeps
+from birt_engine.studies import queue, sweeps
 from birt_engine.studies.reports import Selection, choose_winner, report_by_settings
 from birt_tui.commands.report import save_winner
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json, tell
 from birt_tui.console.report_table import show_report
 from birt_tui.console.sweep_progress import SweepProgress, tally
 from birt_tui.console.tables import table
-from birt_tui.signals import stopping_on_signals
-from birt_tui.sweep_worker import WORKER_COMMAND
 
 
 def preview(sweep: sweeps.Sweep, as_json: bool) -> None:
@@ -43,40 +41,51 @@ def preview(sweep: sweeps.Sweep, as_json: bool) -> None:
     )
 
 
-def train_here(sweep: sweeps.Sweep, jobs: int | None, control: Control, as_json: bool) -> int:
-    gpus = sweeps.find_gpus(devices := {trial.preset.runtime.device for trial in sweep.trials})
-    if warning := sweeps.unused_gpu(devices):
+def train_here(
+    name: str,
+    runs: Sequence[Run],
+    jobs: int | None,
+    control: Control,
+    detach: bool,
+    as_json: bool,
+    device: str | None = None,
+) -> int:
+    """Queue the runs and, unless `detach`, follow them to their end."""
+    unfinished = list(filter(sweeps.needs_training, runs))
+    if warning := queue.unused_gpu_warning({device or r.preset.runtime.device for r in unfinished}):
         tell(f"Warning: {warning}")
-    with stopping_on_signals(control.stop) as signals, sweeps.sweep_lock(sweep.name):
-        members = _create_runs(sweep)
-        runs = [member.run for member in members]
-        with SweepProgress(runs) as progress:
-            environments = sweeps.worker_environments(jobs, gpus)
-            sweeps.train_locally(members, WORKER_COMMAND, environments, control, progress.poll)
-    return _show_outcome(sweep, runs, signals, as_json)
+    with stopping_on_signals(control.stop) as signals:
+        queue.add_runs(unfinished, device, jobs, control.deadline)
+        if unfinished and (others := sum(run.sweep != name for run in queue.list_queue())):
+            tell(f"The queue also holds {counted(others, 'other run')}. See `birt-tui queue`.")
+        if not detach:
+            with SweepProgress(runs) as progress:
+                queue.wait_for_runs(runs, control, progress.poll)
+                # A closed terminal or a dropped connection must not stop days of work.
+                if control.stop_cause and not is_hang_up(signals):
+                    queue.steer_and_wait(unfinished, "stop", control.stop_cause)
+    return _show_outcome(name, runs, signals, as_json)
 
 
 def train_on_slurm(
-    sweep: sweeps.Sweep, resources: sweeps.slurm.Resources, wait: bool, as_json: bool
+    sweep: sweeps.Sweep, resources: sweeps.Resources, wait: bool, as_json: bool
 ) -> int:
     sweeps.slurm.require_slurm()
     executor, control = sweeps.slurm.slurm_executor(sweep.name, resources), Control()
     with stopping_on_signals(control.stop) as signals:
-        with sweeps.sweep_lock(sweep.name):
-            members = _create_runs(sweep)
-            runs = [member.run for member in members]
-            if ids := sweeps.slurm.submit(
-                sweeps.slurm.awaiting_submission(members), executor, stopping_on_signals
-            ):
-                logs = sweeps.sweep_folder(sweep.name) / "slurm"
-                tell(f"Submitted {len(ids)} jobs, from {ids[0]}. Their logs go to {logs}.")
+        runs = create_runs(sweep)
+        here = {row.run.path for row in queue.Watcher().poll()}
+        if ids := sweeps.slurm.submit(
+            sweep.name, [r for r in runs if r.path not in here], executor
+        ):
+            logs = sweeps.sweep_folder(sweep.name) / "slurm"
+            tell(f"Submitted {counted(len(ids), 'job')}, from {ids[0]}. Their logs go to {logs}.")
         if wait:
             with SweepProgress(runs) as progress:
                 sweeps.slurm.follow(runs, control, progress.poll)
-        # A lost connection to the login node must not cancel days of work.
-        if control.stop_cause and {signal.Signals(n).name for n in signals} != {"SIGHUP"}:
+        if control.stop_cause and not is_hang_up(signals):
             sweeps.slurm.cancel(runs, control.stop_cause)
-    return _show_outcome(sweep, runs, signals, as_json)
+    return _show_outcome(sweep.name, runs, signals, as_json)
 
 
 def cancel_on_slurm(sweep: sweeps.Sweep, as_json: bool) -> None:
@@ -84,9 +93,8 @@ def cancel_on_slurm(sweep: sweeps.Sweep, as_json: bool) -> None:
     if not (runs := [run for run, _ in sweeps.runs_of(sweep.name)]):
         message = "Give the preset and the options that it was submitted with, or its --name."
         raise InputError(f"No sweep {sweep.name}", message)
-    with sweeps.sweep_lock(sweep.name):
-        sweeps.slurm.cancel(runs, "Its Slurm job was cancelled.")
-    _show_outcome(sweep, runs, [], as_json)
+    sweeps.slurm.cancel(runs, "Its Slurm job was cancelled.")
+    _show_outcome(sweep.name, runs, [], as_json)
 
 
 def save_best(sweep: sweeps.Sweep, path: Path) -> None:
@@ -100,22 +108,20 @@ def save_best(sweep: sweeps.Sweep, path: Path) -> None:
 
 
 def _tell_of_other_code(sweep: sweeps.Sweep) -> None:
-    for notice in sweeps.source_notices(summary for _, summary in sweeps.runs_of(sweep.name)):
+    for notice in sweeps.source_notices(sweep.name):
         tell(f"Warning: {notice}")
 
 
-def _create_runs(sweep: sweeps.Sweep) -> list[sweeps.Member]:
+def create_runs(sweep: sweeps.Sweep) -> list[Run]:
     _tell_of_other_code(sweep)
-    members = sweeps.create_members(sweep)
-    tell(f"Sweep {sweep.name}: {tally(sweeps.summaries_of(member.run for member in members))}")
-    if others := len(sweeps.runs_of(sweep.name)) - len(members):
+    runs = sweeps.create_runs(sweep)
+    tell(f"Sweep {sweep.name}: {tally(sweeps.summaries_of(runs))}")
+    if others := len(sweeps.runs_of(sweep.name)) - len(runs):
         tell(f"It holds {others} more runs from earlier, which `birt-tui report` includes.")
-    return members
+    return runs
 
 
-def _show_outcome(
-    sweep: sweeps.Sweep, runs: Sequence[Run], signals: Sequence[int], as_json: bool
-) -> int:
+def _show_outcome(name: str, runs: Sequence[Run], signals: Sequence[int], as_json: bool) -> int:
     entries = [(run, summary) for run in runs for summary in sweeps.summaries_of([run])]
     summaries = [summary for _, summary in entries]
     statuses = {summary.status for summary in summaries}
@@ -127,10 +133,12 @@ def _show_outcome(
     except OSError:
         if not signals:  # after SIGHUP there may be no terminal to print on
             raise
-    tell(f"Sweep {sweep.name}: {tally(summaries)}")
-    if statuses - {*sweeps.SETTLED, "queued", "running"}:
+    tell(f"Sweep {name}: {tally(summaries)}")
+    if statuses - {*sweeps.SETTLED, "queued", "running", "paused"}:
         tell("Run the same command again to carry on.")
-    tell(f"Tables and figures: birt-tui report {shlex.quote(sweep.name)} --out FOLDER")
+    elif statuses - {*sweeps.SETTLED}:
+        tell(f"It goes on in the background. To stop it: birt-tui runs stop {shlex.quote(name)}")
+    tell(f"Tables and figures: birt-tui report {shlex.quote(name)} --out FOLDER")
     if signals and statuses - {*sweeps.SETTLED}:
         return AFTER_SIGNAL + signals[0]
     return FAILED_RUN if statuses & {"failed", "diverged", "interrupted"} else 0

@@ -6,26 +6,27 @@ import subprocess
 import sys
 
 import birt_engine
-from benchmarks.app import FIRST_WORDS
 from benchmarks.terminal import Terminal
 from birt_engine.config.presets.library import list_presets
+from birt_engine.studies.queue.state import read_queue
 from tests.app.driving import ENDLESS
 from tests.support import tiny_arguments
 
 
-def test_a_hang_up_saves_and_stops_the_run():
+def test_a_hang_up_hands_the_run_to_a_worker():
     with Terminal("run", *tiny_arguments(ENDLESS), size=(80, 24)) as terminal:
         terminal.wait_for("img/s")
         terminal.hang_up()
         assert terminal.process.wait(timeout=60) == 128 + signal.SIGHUP
     run = birt_engine.open_run("latest")
-    assert (run.summary().status, run.summary().cause) == ("stopped", "Stopped by SIGHUP.")
     assert os.listdir(run.checkpoints_path)
+    assert read_queue().has_dispatcher
+    assert [entry.path for entry in read_queue().entries] == [run.path]
 
 
 def test_sigterm_keeps_unsaved_edits_as_a_preset():
     with Terminal(size=(80, 24)) as terminal:
-        terminal.wait_for(FIRST_WORDS)
+        terminal.wait_for("Watch the digits demo")
         terminal.press("p", "Expected firings")
         terminal.press("\t", "Enter opens or closes")
         terminal.press("\t", "The run's name")

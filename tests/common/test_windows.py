@@ -94,16 +94,3 @@ def test_the_product_names_only_the_signals_that_every_system_has():
     named = {each.name for each in signal.Signals if f"signal.{each.name}" in source}
     assert "signal.Signals" in source
     assert named <= {"SIGINT", "SIGTERM"}
-
-
-def test_a_worker_reads_its_orders_from_a_handle_that_no_library_touches():
-    script = """
-import os
-from birt_engine import Control
-from birt_engine.studies.sweeps.worker import serve
-serve(control := Control())
-raise SystemExit(f"{control.stop_cause} {os.read(0, 1)} {os.lseek(0, 0, os.SEEK_CUR)}")
-"""
-    orders = b'{"stop": "Enough."}\nmore'
-    ended = subprocess.run([sys.executable, "-c", script], input=orders, capture_output=True)
-    assert ended.stderr.strip() == b"Enough. b'' 0"

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from birt_engine import list_runs
-from birt_engine.studies.sweeps import slots
+from birt_engine.config.presets.toml_text import to_toml
+from birt_engine.studies.sweeps import expansion
 from birt_engine.studies.sweeps.definition import (
     Definition,
     parse_grid,
@@ -11,8 +12,9 @@ from birt_engine.studies.sweeps.definition import (
     read_definition,
 )
 from birt_engine.studies.sweeps.expansion import expand
-from birt_engine.studies.sweeps.members import create_members, mark, sweep_folder, sweep_lock
-from tests.support import AWKWARD_NAMES, call
+from birt_engine.studies.sweeps.members import create_runs, sweep_folder
+from birt_engine.studies.sweeps.statuses import mark
+from tests.support import AWKWARD_NAMES, call, tiny_preset
 
 
 def sweep_of(file=None, shared=None, grid=None, seeds=(), preset="digits", name=None):
@@ -21,7 +23,7 @@ def sweep_of(file=None, shared=None, grid=None, seeds=(), preset="digits", name=
 
 
 def ids(sweep):
-    return [member.run.id for member in create_members(sweep)]
+    return [run.id for run in create_runs(sweep)]
 
 
 def test_the_method_comparison_crosses_four_methods_with_three_seeds():
@@ -46,7 +48,7 @@ def test_the_ablation_keeps_each_noise_at_the_presets_rate():
     assert [trial.variant for trial in sweep.trials] == ["none", *rates, "all"]
     for variant, preset in sweep.trials:
         for noise, rate in rates.items():
-            assert preset.gate_probabilities[noise] == rate * (variant in (noise, "all"))
+            assert preset.traits.gates[noise] == rate * (variant in (noise, "all"))
     assert not sweep.warnings
 
 
@@ -130,38 +132,49 @@ def test_more_seeds_or_values_only_add_runs_whatever_the_runtime():
 
 
 def test_a_run_made_before_a_field_existed_is_still_the_same_run():
-    (member,) = create_members(sweep_of())
-    record = json.loads((member.run.path / "run.json").read_text())
+    (run,) = create_runs(sweep_of())
+    record = json.loads((run.path / "run.json").read_text())
     del record["preset"]["derpp"]
-    (member.run.path / "run.json").write_text(json.dumps(record))
-    assert ids(sweep_of()) == [member.run.id]
+    (run.path / "run.json").write_text(json.dumps(record))
+    assert ids(sweep_of()) == [run.id]
 
 
 def test_a_run_that_failed_before_any_checkpoint_takes_the_new_runtime():
-    mark(create_members(sweep_of())[0].run, "failed")
-    create_members(sweep_of(shared={"runtime.cuda_graphs": True}))
+    mark(create_runs(sweep_of())[0], "failed")
+    create_runs(sweep_of(shared={"runtime.cuda_graphs": True}))
     assert [summary.preset.runtime.cuda_graphs for summary in list_runs()] == [True]
 
 
-def test_a_sweep_has_one_director():
-    with sweep_lock("taken"):
-        outcome = call("sweep", "digits", "--name=taken", "--set=runtime.device=cpu")
-    assert outcome.status == 2
-    assert "already running" in outcome.stderr
+def test_a_sweep_file_can_unset_a_key(tmp_path):
+    file = tmp_path / "s.toml"
+    file.write_text(
+        'set.runtime.threads = ""\ngrid.data.train_per_class = ["", 10]\n'
+        'variants.a = {}\nvariants.b.data.test_per_class = ""'
+    )
+    base = tmp_path / "base.toml"
+    base.write_text(to_toml(tiny_preset({"runtime.threads": 2})))
+    presets = [trial.preset for trial in sweep_of(file, preset=base).trials]
+    assert [(p.data.train_per_class, p.data.test_per_class) for p in presets] == [
+        (None, 6),
+        (10, 6),
+        (None, None),
+        (10, None),
+    ]
+    assert {preset.runtime.threads for preset in presets} == {None}
+
+
+def test_a_stored_sweep_goes_on_under_its_own_name_and_with_its_own_defaults(monkeypatch):
+    former = {"data.test_per_class": 7}
+    stored = sweep_of(shared=former, grid={"method": ["er"]})  # its name has another digest
+    first = ids(stored)
+    monkeypatch.setattr(expansion, "former_defaults", lambda _: former)
+    again = sweep_of(grid={"method": ["er", "birt"]}, seeds=[0, 1])
+    assert (again.name, ids(again)[:1]) == (stored.name, first)
+    assert {trial.preset.data.test_per_class for trial in again.trials} == {7}
+    assert "data.test_per_class=7" in again.warnings[0]
+    assert sweep_of(shared={"training.epochs": 1}, grid={"method": ["er"]}).name != stored.name
 
 
 @pytest.mark.parametrize("name", [*AWKWARD_NAMES, "..", "/"])
 def test_a_name_never_picks_a_path(home, name):
     assert sweep_folder(name).resolve().parent == home.resolve() / "sweeps"
-
-
-def test_workers_share_the_gpus_and_the_threads(monkeypatch):
-    monkeypatch.setattr(slots, "available_threads", lambda: 12)
-
-    def shares(jobs, gpus):
-        environments = slots.worker_environments(jobs, gpus)
-        return [(each["CUDA_VISIBLE_DEVICES"], each["OMP_NUM_THREADS"]) for each in environments]
-
-    assert shares(None, ["2", "5"]) == [("2", "6"), ("5", "6")]
-    assert shares(3, ["2", "5"]) == [("2", "4"), ("5", "4"), ("2", "4")]
-    assert shares(13, ["0"]) == [("0", "1")] * 13

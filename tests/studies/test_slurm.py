@@ -14,9 +14,8 @@ from birt_engine import list_runs
 from birt_engine.studies.sweeps import slurm
 from birt_engine.studies.sweeps.definition import Definition
 from birt_engine.studies.sweeps.expansion import expand
-from birt_engine.studies.sweeps.members import create_members
+from birt_engine.studies.sweeps.members import create_runs
 from birt_engine.studies.sweeps.slurm_job import RunJob
-from birt_tui.signals import stopping_on_signals
 from tests.support import TINY, call
 
 
@@ -40,10 +39,10 @@ def cluster(tmp_path, monkeypatch):
 
 
 def test_a_job_that_times_out_is_requeued_and_ends_as_an_unbroken_run(tmp_path):
-    (member,) = create_members(expand("digits", Definition(shared=TINY | {"training.epochs": 10})))
+    (run,) = create_runs(expand("digits", Definition(shared=TINY | {"training.epochs": 10})))
     executor = submitit.LocalExecutor(tmp_path / "jobs")
     executor.update_parameters(timeout_min=5)
-    (job,) = slurm.submit([member], executor, stopping_on_signals)
+    (job,) = slurm.submit("any", [run], executor)
     deadline = time.monotonic() + 280
 
     def wait_for(condition):
@@ -52,24 +51,22 @@ def test_a_job_that_times_out_is_requeued_and_ends_as_an_unbroken_run(tmp_path):
             time.sleep(0.05)
 
     # The executor's own timer would race the import of torch, so its signal is sent from here.
-    wait_for(lambda: any(member.run.checkpoints_path.glob("*.pt")))
-    os.kill(json.loads((member.run.path / "heartbeat.json").read_text())["pid"], signal.SIGUSR2)
+    wait_for(lambda: any(run.checkpoints_path.glob("*.pt")))
+    os.kill(json.loads((run.path / "heartbeat.json").read_text())["pid"], signal.SIGUSR2)
     wait_for((tmp_path / "jobs" / f"{job}_0_result.pkl").exists)
 
     log = "".join(path.read_text() for path in (tmp_path / "jobs").glob("*_log.*"))
     assert "this job is timed-out" in log
     assert f"Requeued job {job}" in log
-    assert len(member.run.history().starts) == 2
-    assert member.run.summary().status == "finished"
-    assert (
-        member.run.summary().weights_sha256 == birt_engine.train(member.run.preset).weights_sha256
-    )
+    assert len(run.history().starts) == 2
+    assert run.summary().status == "finished"
+    assert run.summary().weights_sha256 == birt_engine.train(run.preset).weights_sha256
 
 
 def test_a_job_without_requeues_left_does_not_stay_queued():
-    (member,) = create_members(expand("digits", Definition()))
-    assert RunJob(stopping_on_signals, 0).checkpoint(str(member.run.path), "cpu") is None
-    assert member.run.summary().status == "stopped"
+    (run,) = create_runs(expand("digits", Definition()))
+    assert RunJob(0).checkpoint(str(run.path)) is None
+    assert run.summary().status == "stopped"
 
 
 def test_asking_for_slurm_where_there_is_none_is_an_error(tmp_path, home, monkeypatch):
@@ -92,6 +89,10 @@ def test_jobs_are_submitted_once_and_can_be_cancelled(cluster):
     assert call(*sweep, "--cancel").status == 0
     assert (cluster / "cancelled").read_text().split() == ["7_0", "7_1"]
     assert [summary.status for summary in list_runs()] == ["stopped"] * 2
+
+    assert call(*sweep).status == call("runs", "stop", "latest").status == 0
+    assert (cluster / "cancelled").read_text().split() == ["7_1"]
+    assert [summary.status for summary in list_runs()] == ["stopped", "queued"]
 
 
 def test_an_sbatch_option_replaces_the_sweeps_own(cluster):

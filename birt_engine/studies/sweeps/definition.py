@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from birt_engine.common.errors import InputError
-from birt_engine.config.presets.fields import flatten
+from birt_engine.config.presets.fields import flatten, preset_fields
 from birt_engine.config.presets.library import built_in_folder
 from birt_engine.config.presets.loading import anchor_path, field_set_by, read_toml
 
@@ -69,9 +69,9 @@ def read_definition(path_or_name: str) -> Definition:
         raise InputError(title, "\n".join(f"grid.{key}: must list its values" for key in faulty))
     return Definition(
         title=path.stem,
-        shared=anchor_path(flatten(contents.set), path.parent),
+        shared=_settings_in(contents.set, path.parent),
         variants={
-            name: anchor_path(flatten(settings), path.parent)
+            name: _settings_in(settings, path.parent)
             for name, settings in contents.variants.items()
         },
         grid={key: _anchored(key, values, path.parent) for key, values in grid.items()},
@@ -79,8 +79,15 @@ def read_definition(path_or_name: str) -> Definition:
     )
 
 
+def _settings_in(table: Settings, folder: Path) -> Settings:
+    """TOML has no null, so "" unsets a key, as `--set KEY=` does."""
+    optional = {key for key, field in preset_fields().items() if field.optional}
+    settings = {k: None if v == "" and k in optional else v for k, v in flatten(table).items()}
+    return anchor_path(settings, folder)
+
+
 def _anchored(key: str, values: Iterable[Any], folder: Path) -> list[Any]:
-    return [anchor_path({key: value}, folder)[key] for value in values]
+    return [_settings_in({key: value}, folder).get(key) for value in values]
 
 
 def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:

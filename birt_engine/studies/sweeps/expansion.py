@@ -11,12 +11,19 @@ from typing import NamedTuple
 
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.text import slug
-from birt_engine.config.presets.fields import preset_fields
+from birt_engine.config.presets.fields import (
+    deciding_settings,
+    is_deciding,
+    preset_fields,
+    settings_of,
+)
 from birt_engine.config.presets.library import find_preset
 from birt_engine.config.presets.loading import build_preset, read_settings
 from birt_engine.config.presets.preset import Preset
+from birt_engine.config.presets.toml_text import describe_settings
+from birt_engine.runs.folder import Run
 from birt_engine.runs.lookup import scan_runs
-from birt_engine.studies.reports.differences import deciding_settings, describe_settings
+from birt_engine.runs.migrations import former_defaults
 from birt_engine.studies.sweeps.definition import MAX_RUNS, Definition, Settings
 from birt_engine.training.plan import plan_run
 from birt_engine.training.resources import check_fit_on_host
@@ -41,6 +48,7 @@ class Sweep(NamedTuple):
     name: str
     trials: list[Trial]  # seed by seed, so that a sweep cut short still has every row
     warnings: list[str]
+    trains_here: bool = True  # and not on Slurm
 
 
 class _Combination(NamedTuple):
@@ -59,8 +67,12 @@ def expand(
     if faults := list(_definition_faults(definition, name)):
         raise InputError(title, "\n".join(faults))
     combinations = list(_combine(definition))
-    name = name or _derive_name(base, definition)
-    base = _first_reading(base, definition, name) | base
+    stored = _stored_sweeps()
+    name = name or _find_name(base, definition, stored)
+    # More runs of a stored sweep must be comparable with its first, so it keeps its defaults.
+    kept = former_defaults(stored[name][0].path) if name in stored else {}
+    kept = {key: value for key, value in kept.items() if key not in {*base, *definition.grid}}
+    base = kept | base
     trials: dict[str, Trial] = {}
     first_presets: list[Preset] = []
     labels_by_fault: dict[str, dict[str, None]] = defaultdict(dict)
@@ -86,15 +98,46 @@ def expand(
         ]
         raise InputError(title, "\n".join(faults))
     warnings = list(_twin_warnings(combinations, first_presets))
-    return Sweep(name, list(trials.values()), warnings)
+    if kept:
+        warnings.append(
+            f"Sweep {name} keeps the defaults that it began with: {describe_settings(kept)}. "
+            "To use today's, give it another name."
+        )
+    return Sweep(name, list(trials.values()), warnings, trains_here)
 
 
-def _first_reading(base: Settings, definition: Definition, name: str) -> Settings:
-    """More runs of a stored sweep must read its images by the rules that the others did."""
-    if "data.path" not in {*base, *definition.grid}.union(*definition.variants.values()):
-        return {}
-    readings = {s.preset.data.reading for _, s in scan_runs().runs if s.sweep == name}
-    return {"data.reading": min(readings)} if readings else {}
+def _stored_sweeps() -> dict[str, list[Run]]:
+    """Each one's runs, oldest first."""
+    stored = defaultdict(list)
+    for run, summary in reversed(scan_runs().runs):
+        if summary.sweep:
+            stored[summary.sweep].append(run)
+    return stored
+
+
+def _find_name(base: Settings, definition: Definition, stored: dict[str, list[Run]]) -> str:
+    """A name's digest changes with the keys' defaults, so a stored sweep may go by another."""
+    name = _derive_name(base, definition)
+    alike = (other for other in stored if other.rpartition("-")[0] == name.rpartition("-")[0])
+    same = (other for other in alike if _is_same_sweep(stored[other], base, definition))
+    return name if name in stored else next(same, name)
+
+
+def _is_same_sweep(runs: list[Run], base: Settings, definition: Definition) -> bool:
+    """Whether each variant that both have would make its stored run again."""
+    base = former_defaults(runs[0].path) | base
+    variants = {each.variant: each.settings for each in _combine(definition)}
+    latest = {run.record.sweep_variant: run.preset for run in runs}
+    for variant in (shared := latest.keys() & variants.keys()):
+        stored = settings_of(latest[variant])
+        point = {key: stored.get(key) for key in ("seed", *definition.grid)}
+        try:
+            built = build_preset(base | variants[variant] | point, "of the sweep")
+        except InputError:
+            return False
+        if Trial(variant, built).identity != Trial(variant, latest[variant]).identity:
+            return False
+    return bool(shared)
 
 
 def _definition_faults(definition: Definition, name: str | None) -> Iterator[str]:
@@ -120,18 +163,13 @@ def _combine(definition: Definition) -> Iterator[_Combination]:
     variants = definition.variants or {"": {}}
     for (variant, settings), *values in product(variants.items(), *definition.grid.values()):
         point = dict(zip(definition.grid, values, strict=True))
-        # Most runs that differ only in runtime.* would count as one, so these go into the variant.
-        runtime = {key: value for key, value in point.items() if _is_runtime(key)}
+        # Runs that differ only in keys that decide nothing would count as one, but for this.
+        undeciding = {key: value for key, value in point.items() if not is_deciding(key)}
         yield _Combination(
-            variant=_join(variant, describe_settings(runtime)) or None,
+            variant=_join(variant, describe_settings(undeciding)) or None,
             label=_join(variant, describe_settings(point)),
             settings=settings | point,
         )
-
-
-def _is_runtime(key: str) -> bool:
-    """Stored sweeps are found again by variants and names that follow this very rule."""
-    return key.startswith("runtime.")
 
 
 def _join(*parts: str) -> str:
@@ -147,8 +185,8 @@ def _named(preset: Preset, label: str) -> Preset:
 def _place(labels: list[str], combinations: int) -> str:
     if len(labels) == combinations:
         return ""
-    more = len(labels) - _NAMED_IN_A_FAULT
-    return f" (in {'; '.join(labels[:_NAMED_IN_A_FAULT])}{f'; and {more} more' * (more > 0)})"
+    named, more = "; ".join(labels[:_NAMED_IN_A_FAULT]), len(labels) - _NAMED_IN_A_FAULT
+    return f" (in {named}; and {more} more)" if more > 0 else f" (in {named})"
 
 
 def _twin_warnings(combinations: list[_Combination], presets: list[Preset]) -> Iterator[str]:
@@ -172,7 +210,7 @@ def _derive_name(base: Settings, definition: Definition) -> str:
     chosen = {
         key: float(value) if isinstance(value, int) and abs(value) < 1e308 else value
         for key, value in base.items()
-        if key in fields and not _is_runtime(key) and key not in ("name", "seed", *definition.grid)
+        if key in fields and is_deciding(key) and key not in ("seed", *definition.grid)
         if value != fields[key].default
     }
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,30 +1,22 @@
-"""A sweep's runs on disk: finding those that exist, making the others, and their queue status."""
+"""A sweep's runs on disk: finding those that exist, and making the others."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.locks import lock_at
 from birt_engine.common.paths import runs_folder
 from birt_engine.common.text import slug
-from birt_engine.runs.events import Status
+from birt_engine.methods.registry import find_method, source_of
 from birt_engine.runs.folder import Run
-from birt_engine.runs.heartbeat import claim, live_writer
 from birt_engine.runs.lookup import scan_runs
-from birt_engine.runs.recorder import set_status
 from birt_engine.runs.summary import RunSummary
+from birt_engine.studies.queue.devices import capacity_for
 from birt_engine.studies.sweeps.expansion import Sweep, Trial
-from birt_engine.studies.sweeps.sources import is_outdated
-
-# A diverged run would only diverge again from its checkpoint.
-SETTLED: tuple[Status, ...] = ("finished", "diverged")
-
-
-class Member(NamedTuple):
-    run: Run
-    device: str  # as the sweep asks now, which may differ from when the run was made
+from birt_engine.studies.sweeps.statuses import needs_training, status_of
 
 
 def sweep_folder(name: str) -> Path:
@@ -35,17 +27,14 @@ def sweep_folder(name: str) -> Path:
 
 @contextmanager
 def sweep_lock(name: str) -> Iterator[None]:
-    """Be the only process that makes and starts this sweep's runs."""
+    """One process at a time makes or submits a sweep's runs, and the others wait."""
     folder = sweep_folder(name)
-    if writer := live_writer(folder):
-        message = f"Process {writer.pid} on {writer.host} directs it. Stop that first, or wait."
-        raise InputError(f"Sweep {name} is already running", message)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         message = f"{error.strerror}. Set BIRT_TUI_HOME to keep runs elsewhere."
         raise InputError(f"Cannot make {folder}", message) from error
-    with claim(folder):
+    with lock_at(folder / "lock").acquire(timeout=-1):
         yield
 
 
@@ -59,35 +48,41 @@ def existing_runs(name: str) -> dict[str, Run]:
 
     What a plug-in trained before it was edited does not count.
     """
-    current = [(r, s) for r, s in runs_of(name) if not is_outdated(s) or _has_nothing_to_lose(r)]
+    current = [(r, s) for r, s in runs_of(name) if not _is_outdated(s) or _has_nothing_to_lose(r)]
     finished_last = sorted(current, key=lambda entry: entry[1].status == "finished")
     return {Trial(s.sweep_variant, s.preset).identity: run for run, s in finished_last}
 
 
-def create_members(sweep: Sweep) -> list[Member]:
-    """A run for every trial, in the trials' order. Call it under `sweep_lock`."""
-    existing = existing_runs(sweep.name)
-    members, made = [], []
-    try:
-        for trial in sweep.trials:
-            run = existing.get(trial.identity)
-            if run and run.preset.runtime != trial.preset.runtime and _has_nothing_to_lose(run):
-                run.delete()  # so that a run which failed for its runtime.* gets the new ones
-                run = None
-            if run is None:
-                run = Run.create(trial.preset, sweep=sweep.name, sweep_variant=trial.variant)
-                made.append(run)
-            members.append(Member(run, trial.preset.runtime.device))
-    except InputError:
-        for run in made:
-            run.delete()
-        raise
-    return members
-
-
 def create_runs(sweep: Sweep) -> list[Run]:
+    """A run for every trial, in the trials' order. Those that exist are not made again."""
+    if sweep.trains_here:
+        for device in {trial.preset.runtime.device for trial in sweep.trials}:
+            capacity_for(device, None)  # refuses one that is not here
+    runs, made = [], []
     with sweep_lock(sweep.name):
-        return [member.run for member in create_members(sweep)]
+        existing = existing_runs(sweep.name)
+        try:
+            for trial in sweep.trials:
+                if run := existing.get(trial.identity):
+                    _update_runtime(run, trial)
+                else:
+                    run = Run.create(trial.preset, sweep=sweep.name, sweep_variant=trial.variant)
+                    made.append(run)
+                runs.append(run)
+        except InputError:
+            for run in made:
+                run.delete()
+            raise
+    return runs
+
+
+def _update_runtime(run: Run, trial: Trial) -> None:
+    """A run may have failed for its `runtime.*`. Once it has a checkpoint, it can only move."""
+    own, asked = run.preset.runtime, trial.preset.runtime
+    if own != asked and needs_training(run) and not run.is_live:
+        moved = own.model_copy(update={"device": asked.device})
+        runtime = asked if _has_nothing_to_lose(run) else moved
+        run.update_record(preset=run.preset.model_copy(update={"runtime": runtime}))
 
 
 def _has_nothing_to_lose(run: Run) -> bool:
@@ -95,38 +90,24 @@ def _has_nothing_to_lose(run: Run) -> bool:
     return ended_early and not any(run.checkpoints_path.glob("*.pt"))
 
 
-def summaries_of(runs: Iterable[Run]) -> list[RunSummary]:
-    """Without the runs that were deleted in the meantime."""
-    summaries = []
-    for run in runs:
-        with suppress(InputError):
-            summaries.append(run.summary())
-    return summaries
+def _has_other_source(summary: RunSummary) -> bool:
+    """A run that recorded no source of its method is taken to have today's."""
+    source, method = summary.method_source, summary.preset.method
+    return bool(source and find_method(method) and source.digests != source_of(method).digests)
 
 
-def status_of(run: Run) -> Status | None:
-    """None once the run has been deleted."""
-    return next((summary.status for summary in summaries_of([run])), None)
+def _is_outdated(summary: RunSummary) -> bool:
+    """Never for a built-in method, as releases change its file without changing its results."""
+    return _has_other_source(summary) and not source_of(summary.preset.method).is_built_in
 
 
-def needs_training(run: Run) -> bool:
-    return status_of(run) not in (None, *SETTLED)
-
-
-def mark(run: Run, status: Status, cause: str | None = None) -> None:
-    """Leaves alone a run that has settled, that was deleted, or that some process is training."""
-    if needs_training(run):
-        with suppress(InputError, OSError):
-            set_status(run, status, cause)
-
-
-def enqueue(runs: Iterable[Run]) -> None:
-    for run in runs:
-        if status_of(run) != "queued":
-            mark(run, "queued")
-
-
-def dequeue(runs: Iterable[Run], cause: str) -> None:
-    for run in runs:
-        if status_of(run) == "queued":
-            mark(run, "stopped", cause)
+def source_notices(name: str) -> Iterator[str]:
+    """Of a sweep's finished runs whose method's code has changed since."""
+    changed = (s for _, s in runs_of(name) if s.status == "finished" and _has_other_source(s))
+    for method, runs in Counter(summary.preset.method for summary in changed).items():
+        consequence = (
+            "They are not trained again. If you edited it, give the sweep another --name."
+            if source_of(method).is_built_in
+            else "They keep rows of their own, and today's code gets new runs."
+        )
+        yield f"Other code of {method} trained {runs} of this sweep's runs. {consequence}"

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -16,20 +16,11 @@ from birt_engine.common.errors import InputError
 from birt_engine.common.files import replace_text
 from birt_engine.common.text import slug
 from birt_engine.runs.folder import Run
-from birt_engine.studies.sweeps.members import (
-    Member,
-    dequeue,
-    enqueue,
-    mark,
-    needs_training,
-    status_of,
-    sweep_folder,
-)
+from birt_engine.studies.sweeps.members import sweep_folder, sweep_lock
+from birt_engine.studies.sweeps.statuses import dequeue, mark, needs_training
 
 if TYPE_CHECKING:
     from submitit import Executor
-
-    from birt_engine.studies.sweeps.slurm_job import SignalGuard
 
 JOB_FILE = "slurm-job"
 MAX_REQUEUES = 50
@@ -124,48 +115,40 @@ def job_of(run: Run) -> str | None:
         return None
 
 
-def awaiting_submission(members: Sequence[Member]) -> list[Member]:
-    in_queue = queued_jobs()
-    return [
-        member
-        for member in members
-        if needs_training(member.run)
-        and not member.run.is_live
-        and job_of(member.run) not in in_queue
-    ]
+def submitted(runs: Iterable[Run]) -> list[Run]:
+    """Those whose jobs are pending or running."""
+    jobs = [(run, job) for run in runs if (job := job_of(run)) and needs_training(run)]
+    in_queue = queued_jobs() if jobs and shutil.which("squeue") else set()
+    return [run for run, job in jobs if job in in_queue]
 
 
-def submit(
-    members: Sequence[Member],
-    executor: "Executor",
-    guard: "SignalGuard",
-    requeues: int = MAX_REQUEUES,
-) -> list[str]:
-    """Gives the jobs' ids. A job gets only its run's path, and reads the rest from there."""
+def submit(sweep: str, runs: Sequence[Run], executor: "Executor") -> list[str]:
+    """Submit those that are neither done nor under way, and return the jobs' ids."""
     from submitit.core.utils import FailedJobError
 
     from birt_engine.studies.sweeps.slurm_job import RunJob
 
     ids: list[str] = []
-    enqueue(member.run for member in members)
-    try:
-        for array in _arrays(members):
-            paths, devices = [str(m.run.path) for m in array], [m.device for m in array]
-            jobs = executor.map_array(RunJob(guard, requeues), paths, devices)
-            for member, job in zip(array, jobs, strict=True):
-                ids.append(job.job_id)
-                replace_text(member.run.path / JOB_FILE, job.job_id)
-    except (FailedJobError, OSError) as error:
-        remedy = "Check --partition, --gpus, --cpus, --time-limit and --sbatch."
-        raise InputError("Slurm refused the sweep", f"{str(error).strip()}\n{remedy}") from error
-    finally:
-        dequeue((member.run for member in members[len(ids) :]), "It could not be submitted.")
+    with sweep_lock(sweep):
+        busy = {run.path for run in submitted(runs)}
+        runs = [r for r in runs if needs_training(r) and not r.is_live and r.path not in busy]
+        for run in runs:
+            mark(run, "queued")
+        try:
+            for start in range(0, len(runs), _LARGEST_ARRAY):
+                array = runs[start : start + _LARGEST_ARRAY]
+                jobs = executor.map_array(RunJob(MAX_REQUEUES), [str(run.path) for run in array])
+                for run, job in zip(array, jobs, strict=True):
+                    ids.append(job.job_id)
+                    replace_text(run.path / JOB_FILE, job.job_id)
+        except (FailedJobError, OSError) as error:
+            remedy = "Check --partition, --gpus, --cpus, --time-limit and --sbatch."
+            message = f"{str(error).strip()}\n{remedy}"
+            raise InputError("Slurm refused the sweep", message) from error
+        finally:
+            for run in runs[len(ids) :]:
+                dequeue(run, "It could not be submitted.")
     return ids
-
-
-def _arrays(members: Sequence[Member]) -> Iterator[Sequence[Member]]:
-    for start in range(0, len(members), _LARGEST_ARRAY):
-        yield members[start : start + _LARGEST_ARRAY]
 
 
 def follow(runs: Sequence[Run], control: Control, on_poll: Callable[[], None]) -> None:
@@ -184,16 +167,16 @@ def follow(runs: Sequence[Run], control: Control, on_poll: Callable[[], None]) -
 
 def _fail_unstarted(runs: Sequence[Run]) -> None:
     for run in runs:
-        if status_of(run) == "queued" and run.record.sweep:
-            logs = sweep_folder(run.record.sweep) / "slurm"
-            mark(run, "failed", f"Slurm job {job_of(run)} ended before the run began. See {logs}.")
+        logs = sweep_folder(run.record.sweep or "") / "slurm"
+        dequeue(run, f"Slurm job {job_of(run)} ended before the run began. See {logs}.", "failed")
 
 
 def cancel(runs: Sequence[Run], cause: str) -> None:
-    """Waits for the running ones to save and stop."""
-    if jobs := sorted(queued_jobs() & {job_of(run) for run in runs}):
-        _ask("scancel", *jobs)
+    """Cancel the jobs of those that have one, and wait for the running ones to save and stop."""
+    if cancelled := submitted(runs):
+        _ask("scancel", *sorted(str(job_of(run)) for run in cancelled))
     deadline = time.monotonic() + _COMMAND_SECONDS
-    while any(run.is_live and job_of(run) in jobs for run in runs) and time.monotonic() < deadline:
+    while any(run.is_live for run in cancelled) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-    dequeue(runs, cause)
+    for run in runs:
+        dequeue(run, cause)

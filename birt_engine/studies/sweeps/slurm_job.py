@@ -1,20 +1,17 @@
 """What runs within one Slurm job: a run that saves itself and asks to be requeued in time."""
 
 import time
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from submitit.helpers import DelayedSubmission
 
-from birt_engine.common.control import Control
+from birt_engine.common.control import Control, stopping_on_signals
+from birt_engine.models.execution import resume
 from birt_engine.runs.folder import Run
-from birt_engine.studies.sweeps.members import mark, status_of
-from birt_engine.studies.sweeps.worker import train_member
+from birt_engine.studies.queue.turns import describe_failure
+from birt_engine.studies.sweeps.statuses import dequeue, mark, status_of
 
-# Turns `scancel`'s SIGTERM into a call of the function that it is given.
-SignalGuard = Callable[[Callable[[str], None]], AbstractContextManager[object]]
 _POLL_SECONDS = 0.1
 
 
@@ -23,22 +20,22 @@ class RunJob:
     the middle of a step. So the run trains in another thread, and stops between two steps.
     """
 
-    def __init__(self, guard: SignalGuard, requeues_left: int) -> None:
-        self._guard, self._requeues_left = guard, requeues_left
+    def __init__(self, requeues_left: int) -> None:
+        self._requeues_left = requeues_left
         self._control = Control()
         self._training: Future[None] | None = None
 
-    def __call__(self, path: str, device: str) -> None:
-        with self._guard(self._control.stop), ThreadPoolExecutor(1) as thread:
-            self._training = thread.submit(self._train, Path(path), device)
+    def __call__(self, path: str) -> None:
+        with stopping_on_signals(self._control.stop), ThreadPoolExecutor(1) as thread:
+            self._training = thread.submit(self._train, Run(Path(path)))
             self._wait()
         self._training.result()
 
-    def _train(self, path: Path, device: str) -> None:
+    def _train(self, run: Run) -> None:
         try:
-            train_member(path, device, self._control)
-        except Exception as error:  # as when torch cannot be imported on the node
-            mark(Run(path), "failed", f"{type(error).__name__}: {error}")
+            resume(run, control=self._control)
+        except Exception as error:  # nobody reads the job's output, so the run records it
+            dequeue(run, describe_failure(error), "failed")
             raise
 
     def _wait(self) -> None:
@@ -46,7 +43,7 @@ class RunJob:
         while self._training and not self._training.done():
             time.sleep(_POLL_SECONDS)
 
-    def checkpoint(self, path: str, device: str) -> DelayedSubmission | None:
+    def checkpoint(self, path: str) -> DelayedSubmission | None:
         self._control.stop("Stopped before its Slurm job ended.")
         self._wait()
         run = Run(Path(path))
@@ -56,4 +53,4 @@ class RunJob:
             mark(run, "stopped", "Its Slurm job has used all its requeues. Run the sweep again.")
             return None
         mark(run, "queued")
-        return DelayedSubmission(RunJob(self._guard, self._requeues_left - 1), path, device)
+        return DelayedSubmission(RunJob(self._requeues_left - 1), path)

@@ -12,9 +12,9 @@ from textual import events
 from textual.content import Content
 from textual.geometry import Size
 
-from birt_tui.app.studies.training_queue import TrainingQueue
+from birt_tui.app.queue.client import QueueClient
 from birt_tui.app.themes import FAINT, MUTED, WARNING
-from birt_tui.app.widgets.cells import BLANK, joined, left, line, text, widest
+from birt_tui.app.widgets.cells import BLANK, left, line, status_badge, text, widest
 from birt_tui.app.widgets.sheet import Sheet
 
 _MODES = {
@@ -23,6 +23,7 @@ _MODES = {
     "history": "f4 History",
     "home": "f5 Start",
     "models": "f6 Models",
+    "queue": "f7 Queue",
 }
 _ROOM_FOR_TITLE = 100
 _KEY = "bold $text-primary"
@@ -58,29 +59,36 @@ def _apart(start: list[Item], end: list[Item], width: int) -> list[Item]:
 class TopBar(Bar):
     """Where you are, and what trains meanwhile."""
 
-    def __init__(self, queue: TrainingQueue) -> None:
+    def __init__(self, queue: QueueClient) -> None:
         super().__init__()
         self._queue = queue
 
     def items(self, width: int) -> list[Item]:
-        start = [Item(text(" birt-tui  " * (width >= _ROOM_FOR_TITLE), _KEY))]
+        start = [Item(text(" birt-tui  " if width >= _ROOM_FOR_TITLE else "", _KEY))]
         for mode, name in _MODES.items():
             style = "bold $background on $primary" if mode == self.app.current_mode else MUTED
             start.append(Item(text(f" {name} ", style), partial(self.app.switch_mode, mode)))
         room = width - sum(item.label.cell_length for item in start) - 2
-        return _apart(start, [Item(line(self._activity(room), " "))], width)
+        activity = Item(line(self._activity(room), " "), partial(self.app.switch_mode, "queue"))
+        return _apart(start, [activity], width)
 
     def _activity(self, width: int) -> Content:
-        if not (job := self._queue.active):
+        if self._queue.halt_cause and self._queue.training:
+            return left(text("Saving the run…", WARNING), min(width, 15))
+        if not (rows := self._queue.rows):
             return BLANK
-        if self._queue.halt_cause:
-            return text("Saving the run, then quitting…", WARNING)
-        waiting = len(self._queue.waiting)
-        state = joined([f"{job.progress:.0%}", text(f"{waiting} queued" * bool(waiting), MUTED)])
-        name = job.run.record.name
+        from birt_tui.descriptions import share_done  # the first screen waits for no engine
+
+        own = self._queue.training and self._queue.row_of(self._queue.training)
+        row, others = own or rows[0], len(rows) - 1
+        state = line(
+            f"{share_done(row.history):.0%}" if row.history else row.status,
+            text(f" +{others}" if others else "", MUTED),
+        )
+        name = row.run.record.name
         room = min(widest([name]), width - state.cell_length - 3)
-        symbol = text("‖ ", WARNING) if job.control.pause_requested else text("● ", "$text-primary")
-        return line(symbol, left(name, room), " ", state)
+        symbol = status_badge(row.status)[:2]
+        return line(symbol, left(name, room), " ", state) if room > 0 else line(symbol, state)
 
 
 class TabBar(Bar):

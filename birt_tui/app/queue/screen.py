@@ -1,0 +1,206 @@
+"""The queue's screen: each device with what it trains, and all the runs in their order."""
+
+import time
+from typing import ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.geometry import Size
+
+from birt_engine.common import counted, format_bytes, format_duration
+from birt_engine.runs import Run
+from birt_engine.studies.queue import Device, Row, list_devices
+from birt_tui.app.background import in_background
+from birt_tui.app.runs.actions import RunActionsScreen
+from birt_tui.app.themes import MUTED, WARNING
+from birt_tui.app.widgets.cells import (
+    Piece,
+    bar,
+    joined,
+    left,
+    line,
+    right,
+    spread,
+    status_badge,
+    text,
+    widest,
+)
+from birt_tui.app.widgets.row_list import RowList
+from birt_tui.app.widgets.sheet import Sheet
+from birt_tui.descriptions import share_done
+
+_DEVICE_SECONDS = 2.0
+_WIDE = 110  # columns from which a row has room for its id and a longer bar
+_NEARLY_FULL = 0.9
+_EMPTY = "Nothing is training or waiting. Start a run or a sweep from Presets (f2)."
+
+
+def _clock(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def _columns(width: int, name: Piece, id_: Piece, status: Piece, *others: Piece) -> Content:
+    device, done, seconds_left, ends_in = others
+    is_wide = width >= _WIDE
+    cells = [left(id_, 10)] if is_wide else []
+    cells += [left(status, 11), left(device, 7), left(done, 26 if is_wide else 5)]
+    return spread(name, line(*cells, right(seconds_left, 9), right(ends_in, 9), " "), width)
+
+
+class QueueList(RowList[Row]):
+    BINDINGS: ClassVar = [Binding("enter", "choose", "Open", tooltip="Open the run")]
+
+    def draw_row(self, row: Row, width: int) -> Content:
+        done = line()
+        if row.history:
+            share = share_done(row.history)
+            done = line(bar(share, 20) if width >= _WIDE else "", right(f"{share:.0%}", 5))
+        times = text(_clock(row.seconds_left), "" if row.device else MUTED), _clock(row.ends_in)
+        about = row.run.record.name, text(row.run.id, MUTED), status_badge(row.status)
+        return _columns(width, *about, row.device or "", done, *times)
+
+
+class QueueScreen(RunActionsScreen):
+    AUTO_FOCUS = "QueueList"
+    DEFAULT_CSS = """
+    QueueScreen #devices { max-height: 45%; padding: 0 1; }
+    QueueScreen #queue { height: 1fr; }
+    QueueScreen #queue-heading { padding: 0 1; }
+    QueueScreen QueueList { scrollbar-gutter: stable; }
+    """
+    BINDINGS: ClassVar = [
+        Binding("p", "pause", "Pause", tooltip="Pause the run, or let others go before it"),
+        Binding("p", "proceed", "Continue", tooltip="Let the paused run go on"),
+        Binding("s", "stop", "Stop", tooltip="Save and stop the run, or take it off the queue"),
+        Binding("minus,shift+up", "shift(-1)", "Earlier", tooltip="Move the run up or down"),
+        Binding("plus,shift+down", "shift(1)", "Later", tooltip="Move the run up or down"),
+        Binding("t", "to_top", "Top", tooltip="Make the run the next to start"),
+        Binding("n", "start_now", "Now", tooltip="Start the run now, beside those that train"),
+        Binding("g", "sweep", "Sweep", tooltip="Open the run's sweep"),
+        Binding("a", "stop_all", "Stop all", tooltip="Save and stop everything in the queue"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.list = QueueList()
+        self._device_sheet = Sheet(id="devices", classes="pane")
+        self._heading = Sheet(id="queue-heading", classes="line")
+        self._pane = Vertical(self._heading, self.list, id="queue", classes="pane")
+        self._devices: list[Device] = []
+        self._devices_due = 0.0
+
+    def compose_body(self) -> ComposeResult:
+        self._device_sheet.border_title = "Devices"
+        yield self._device_sheet
+        yield self._pane
+
+    def poll_changes(self) -> None:
+        rows, selected = self.app.queue.rows, self.list.current
+        paths = [row.run.path for row in rows]  # the cursor stays with its run as that moves
+        is_there = selected is not None and selected.run.path in paths
+        self.list.set_rows(rows, paths.index(selected.run.path) if selected and is_there else None)
+        if self._pane.border_title != (title := self._title(rows)):
+            self._pane.border_title = title
+        self._heading.show(self._draw_heading)
+        self._device_sheet.show_fitted(self._draw_devices)
+        self.offer_actions()
+        if time.monotonic() >= self._devices_due:
+            self._devices_due = float("inf")
+            self._read_devices({row.device for row in rows if row.device})
+
+    @work
+    async def _read_devices(self, in_use: set[str]) -> None:
+        self._devices = await in_background(lambda: list_devices(in_use))
+        self._devices_due = time.monotonic() + _DEVICE_SECONDS
+        self._device_sheet.redraw()
+
+    def _title(self, rows: list[Row]) -> str:
+        training = sum(row.device is not None for row in rows)
+        parts = ["Queue", f"{training} training, {len(rows) - training} waiting" if rows else ""]
+        if seconds := self.app.queue.seconds_left([row.run for row in rows]):
+            parts.append(f"about {format_duration(seconds)} left")
+        return joined(parts).plain
+
+    def _draw_heading(self, size: Size) -> list[Content]:
+        if not self.list.rows:
+            return [text(_EMPTY, MUTED)]
+        headings = "Run", "Id", "Status", "Device", " Done", "Left", "Ends in"
+        return [_columns(size.width, *headings).stylize(MUTED)]
+
+    def _draw_devices(self, size: Size) -> list[Content]:
+        """A line for each run on a device, the first of which describes the device."""
+        names = widest(device.name for device in self._devices) + 2
+        hardware = min(widest(device.hardware for device in self._devices), size.width // 7) + 2
+        lines = []
+        for device in self._devices:
+            about = line(
+                left(text(device.name, "bold"), names),
+                left(left(text(device.hardware, MUTED), hardware - 2), hardware),
+                left(_memory(device, size.width // 14), size.width // 14 + 21),
+            )
+            room = size.width - about.cell_length
+            runs = [_training(row, room) for row in self.list.rows if row.device == device.name]
+            lines.append(line(about, runs[0] if runs else text("idle", MUTED)))
+            lines += [run.pad_left(about.cell_length) for run in runs[1:]]
+        return lines
+
+    def selected_run(self) -> tuple[Run, str] | None:
+        return (row.run, row.status) if (row := self.list.current) else None
+
+    def possible_actions(self) -> dict[str, bool]:
+        row = self.list.current
+        return super().possible_actions() | {
+            **dict.fromkeys(("shift", "to_top", "start_now"), bool(row and not row.device)),
+            "sweep": bool(row and row.run.record.sweep),
+            "stop_all": row is not None,
+        }
+
+    @on(RowList.Moved)
+    def _offer(self) -> None:
+        self.offer_actions()
+
+    @on(RowList.Chosen)
+    def _open(self) -> None:
+        if row := self.list.current:
+            self.app.show_run(row.run)
+
+    def action_shift(self, step: int) -> None:
+        if row := self.list.current:
+            self.app.queue.move(row.run, by=step)
+
+    def action_to_top(self) -> None:
+        self.action_shift(-len(self.list.rows))
+
+    def action_start_now(self) -> None:
+        if row := self.list.current:
+            self.app.queue.move(row.run, at_once=True)
+
+    def action_sweep(self) -> None:
+        if row := self.list.current:
+            self.app.call_later(self.app.show_table, row.run.record.sweep, [row.run])
+
+    def action_stop_all(self) -> None:
+        runs = self.app.queue.runs
+        fact = "Those that train are saved, and you can resume them all later."
+        self.ask_to_stop(runs, counted(len(runs), "run"), fact)
+
+
+def _memory(device: Device, bar_width: int) -> Content:
+    if not device.total_bytes:
+        return line()
+    share = device.used_bytes / device.total_bytes
+    figures = f" {format_bytes(device.used_bytes)} of {format_bytes(device.total_bytes)}"
+    return line(bar(share, bar_width, WARNING if share > _NEARLY_FULL else "$secondary"), figures)
+
+
+def _training(row: Row, width: int) -> Content:
+    """A run on its device: its name, its own memory where there is room, and its time left."""
+    own_bytes = row.history.device_bytes if row.history and width > 50 else 0
+    facts = [
+        format_bytes(own_bytes) if own_bytes else "",
+        "" if row.seconds_left is None else f"{format_duration(row.seconds_left)} left",
+    ]
+    return spread(row.run.record.name, joined(facts), width)
