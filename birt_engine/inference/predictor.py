@@ -25,6 +25,7 @@ from birt_engine.common.out_of_memory import exhausted_memory
 from birt_engine.common.progress import Progress
 from birt_engine.common.spinning import sharing_cores
 from birt_engine.common.text import printable
+from birt_engine.data.cache.decoded import CHANNELS
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.images.pictures import ImageSource, UnreadablePictureError
 from birt_engine.inference.prediction import OnUnreadable, Prediction
@@ -129,8 +130,9 @@ class Predictor:
         self, files: Sequence[str], on_unreadable: OnUnreadable | None, progress: Progress
     ) -> list[Prediction]:
         found, predictions = None, list[Prediction]()
-        with suppress(InputError, OSError):  # the caches cannot be written
-            found = self.read_files(files, progress)
+        if self.model.channels == CHANNELS:  # the cache is in colour, and grey would round twice
+            with suppress(InputError, OSError):  # it cannot be written
+                found = self.read_files(files, progress)
         if found is None:
             predictions, unreadable = self._predict_one_by_one(files, progress)
         else:
