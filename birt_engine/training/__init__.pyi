@@ -1,4 +1,3 @@
-from .api import train_new as train_new
 from .plan import Plan as Plan
 from .plan import plan_run as plan_run
 from .resources import checked_plan as checked_plan

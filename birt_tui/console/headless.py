@@ -5,6 +5,7 @@ from collections.abc import Callable
 from birt_engine import Control, RunSummary
 from birt_engine.common import stopping_on_signals
 from birt_engine.runs import Run
+from birt_engine.studies import queue
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json
 from birt_tui.console.progress import showing_progress
 from birt_tui.console.tables import summary_report
@@ -22,7 +23,7 @@ def train_headless(
     """The run is made only once signals are handled, so that none leaves it queued."""
     with stopping_on_signals(control.stop) as signals:
         run = make_run()
-        with showing_progress(run) as sink:
+        with queue.in_foreground(run, device), showing_progress(run) as sink:
             summary = work(run, on_event=sink, control=control)
         try:
             if as_json:

@@ -22,9 +22,9 @@ async def test_a_model_is_read_evaluated_tried_and_exported(tmp_path, request):
         await user.enter_path(elsewhere)
         await user.sees("3 known classes", "1 that it never learnt")
         await user.press("ctrl+r", "Evaluating")
-        process = await user.until(lambda: user.app.model_process._process)
+        process = await user.until(lambda: user.app.model_process.worker)
         await user.press("escape", "Cancelled", "8 images of 4")
-        await user.until(lambda: process.poll() is not None)
+        await user.until(lambda: not process.is_alive)
         request.getfixturevalue("forked_children")  # any sooner, it would finish before the escape
         await user.press("v")
         await user.enter_path(elsewhere)

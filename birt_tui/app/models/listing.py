@@ -8,6 +8,7 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Static
 
+from birt_engine.common import counted
 from birt_engine.runs import Run
 from birt_tui.app.background import in_background
 from birt_tui.app.models import dialogs
@@ -15,7 +16,6 @@ from birt_tui.app.models.actions import ModelActionsScreen
 from birt_tui.app.models.manage import ManageScreen
 from birt_tui.app.models.model_list import ModelList, ModelScanner
 from birt_tui.app.models.teaching.learn import LearnScreen
-from birt_tui.app.widgets.cells import plural
 from birt_tui.app.widgets.sheet import Page, Sheet
 
 _NONE = (
@@ -54,7 +54,7 @@ class ModelsScreen(ModelActionsScreen):
             empty = self.query_one(".empty", Static)
             empty.update(_NONE)
             empty.display, self.query_one(Page).display = not entries, bool(entries)
-            self.query_one("#models").border_title = plural(len(entries), "model")
+            self.query_one("#models").border_title = counted(len(entries), "model")
             self.query_one("#model-heading", Sheet).show(self.models.draw_heading)
             self._describe()
         self._is_scanning = False

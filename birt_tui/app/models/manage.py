@@ -11,6 +11,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError, use_version
+from birt_engine.common import counted
 from birt_engine.models import ModelImage
 from birt_engine.runs import Run, read_model
 from birt_tui.app.background import in_background
@@ -23,7 +24,7 @@ from birt_tui.app.models.state import ManageTab, ModelState
 from birt_tui.app.models.versions import VersionsTab
 from birt_tui.app.themes import ERROR, MUTED
 from birt_tui.app.widgets.bars import TabBar
-from birt_tui.app.widgets.cells import left, line, paragraphs, plural, spread, text
+from birt_tui.app.widgets.cells import left, line, paragraphs, spread, text
 from birt_tui.app.widgets.choice import Choice
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
@@ -82,8 +83,8 @@ class ManageScreen(EditingScreen):
         name = text(self.model, "bold")
         if (state := self.state) is None:
             return [left(name, size.width), *paragraphs(self._fault, size.width, ERROR)]
-        photos = plural(sum(state.prepared.train_counts), "photo")
-        classes = plural(len(state.class_names), "class")
+        photos = counted(sum(state.prepared.train_counts), "photo")
+        classes = counted(len(state.class_names), "class")
         about = f"  version {state.file.in_use} in use · {photos} of {classes}"
         start = line(name, text(about, MUTED))
         return [spread(start, accuracy_with_margin(state.in_use.summary), size.width)]
@@ -106,7 +107,7 @@ class ManageScreen(EditingScreen):
 
     def _draw_staged(self, size: Size) -> list[Content]:
         counts = {"class": len(self.edits.classes), "photo": len(self.edits.photos)}
-        edited = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+        edited = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
         return [spread(f"Edits to {edited} are waiting", "^r applies · ^z undoes", size.width)]
 
     def version_in_use(self) -> Run | None:

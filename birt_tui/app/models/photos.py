@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.widgets import Input
 
+from birt_engine.common import counted
 from birt_engine.config import Data
 from birt_engine.models import ModelImage, is_unchanged
 from birt_tui.app.background import in_background
@@ -19,7 +20,7 @@ from birt_tui.app.models.classes import edited_name
 from birt_tui.app.models.staged_edits import StagedEdits
 from birt_tui.app.models.state import ManageTab, ModelState
 from birt_tui.app.themes import MUTED, WARNING
-from birt_tui.app.widgets.cells import ending, joined, left, line, plural, spread, text
+from birt_tui.app.widgets.cells import ending, joined, left, line, spread, text
 from birt_tui.app.widgets.gallery import Album, Gallery, photo
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
@@ -117,7 +118,7 @@ class PhotosTab(ManageTab):
                 or word in f"{image.class_name} {image.path}".casefold()
                 or (len(word) >= _SHORTEST_DIGEST and image.digest.startswith(word))
             ]
-        count = plural(len(photos), "photo") + f" of {self._class_name}" * bool(self._class_name)
+        count = counted(len(photos), "photo") + f" of {self._class_name}" * bool(self._class_name)
         listing = self.query_one(PhotoList)
         doubted = sum(i.suggested != i.class_name for i in photos) if self.shows_ranked else None
         listing.border_title = joined([count, "" if doubted is None else f"{doubted:,} doubted"])

@@ -13,9 +13,10 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
+from birt_engine.common import counted
 from birt_tui.app.models.teaching.findings import MOST_READINGS, Findings, FoundList, draw_findings
 from birt_tui.app.themes import MUTED
-from birt_tui.app.widgets.cells import ending, joined, plural, text, value_text, wrapped
+from birt_tui.app.widgets.cells import ending, joined, text, value_text, wrapped
 from birt_tui.app.widgets.dialogs import Question
 from birt_tui.app.widgets.gallery import PAGE_KEYS, Gallery
 from birt_tui.app.widgets.path_prompt import ask_source
@@ -105,7 +106,7 @@ class FolderScreen(WorkingScreen):
     def _draw_class(self, size: Size) -> list[Content]:
         if not (found := self.query_one(FoundList).current):
             return []
-        uses = text(found.uses or plural(found.images, "image"), MUTED)
+        uses = text(found.uses or counted(found.images, "image"), MUTED)
         return wrapped(joined([text(found.name, "bold"), uses]), size.width)
 
     def refused(self, error: InputError) -> None:

@@ -7,14 +7,14 @@ from textual import work
 from textual.binding import Binding
 
 from birt_engine import InputError, load_preset
-from birt_engine.common import Progress
+from birt_engine.common import Progress, counted
 from birt_engine.models import plan_learning
 from birt_engine.runs import new_model_name
 from birt_tui.app.models.teaching.findings import survey_findings
 from birt_tui.app.models.teaching.folder_plan import Planned, Request
 from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
 from birt_tui.app.themes import HEADING
-from birt_tui.app.widgets.cells import plural, text
+from birt_tui.app.widgets.cells import text
 from birt_tui.app.widgets.dialogs import Prompt
 
 _NAME = "--name"
@@ -43,7 +43,7 @@ class LearnScreen(VersionPlanScreen):
         tested = Counter(photo.class_name for photo in plan.change.photos if photo.role == "test")
         findings.headline = [
             text(f"The model {plan.model}", HEADING),
-            f"{plural(taught.total(), 'photo')} of {plural(len(taught), 'class')}",
+            f"{counted(taught.total(), 'photo')} of {counted(len(taught), 'class')}",
             f"{tested.total():,} to test on" * bool(tested),
         ]
         findings.notes += [_NO_TEST] * (not tested)

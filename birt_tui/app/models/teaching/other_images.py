@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from birt_engine.common import Progress
+from birt_engine.common import Progress, counted
 from birt_engine.config import for_other_images
 from birt_engine.runs import Run
 from birt_tui.app.models.teaching.findings import KNOWN, NEW, Findings, survey_findings
 from birt_tui.app.models.teaching.folder import FolderScreen
 from birt_tui.app.models.teaching.teach import TeachScreen
 from birt_tui.app.themes import HEADING
-from birt_tui.app.widgets.cells import plural, text
+from birt_tui.app.widgets.cells import text
 
 Settings = dict[str, Any]
 
@@ -27,7 +27,7 @@ def _survey_test_images(run: Run, path: Path, settings: Settings, progress: Prog
     findings = _look(run, path, settings, progress)
     marks = Counter(found.mark.plain for found in findings.classes)
     findings.headline = [
-        text(f"{plural(marks[KNOWN.plain], 'known class')} to evaluate on", HEADING)
+        text(f"{counted(marks[KNOWN.plain], 'known class')} to evaluate on", HEADING)
     ]
     findings.headline += [f"{marks[NEW.plain]:,} that it never learnt"] * bool(marks[NEW.plain])
     findings.notes.append("Its test split serves if it has one, and otherwise all its images.")

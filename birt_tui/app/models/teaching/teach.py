@@ -6,7 +6,7 @@ from textual import work
 from textual.binding import Binding
 
 from birt_engine import InputError
-from birt_engine.common import Progress
+from birt_engine.common import Progress, counted
 from birt_engine.config import for_other_images
 from birt_engine.models import is_one_photo, plan_teaching
 from birt_engine.runs import Run
@@ -14,7 +14,7 @@ from birt_tui.app.models.teaching.findings import Findings, survey_findings
 from birt_tui.app.models.teaching.folder_plan import Planned, Request, naming_doubts
 from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
 from birt_tui.app.themes import HEADING
-from birt_tui.app.widgets.cells import plural, text
+from birt_tui.app.widgets.cells import text
 from birt_tui.app.widgets.choice import ClassChoice
 from birt_tui.app.widgets.path_prompt import ask_source
 
@@ -64,8 +64,8 @@ class TeachScreen(VersionPlanScreen):
         findings.notes += [_AS_ONE_CLASS] * (_CLASS not in answers)
         name = plan.model or self._version.record.name
         findings.headline = [
-            text(f"{plural(plan.taught.total(), 'photo')} for {name}", HEADING),
-            f"{plural(len(plan.new), 'new class')}, {len(plan.known):,} known",
+            text(f"{counted(plan.taught.total(), 'photo')} for {name}", HEADING),
+            f"{counted(len(plan.new), 'new class')}, {len(plan.known):,} known",
             f"{len(plan.classes_before) + len(plan.new):,} in all afterwards",
         ]
         if plan.change.holds_out:

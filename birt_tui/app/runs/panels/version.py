@@ -7,13 +7,14 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import RunSummary
+from birt_engine.common import counted
 from birt_engine.runs import collect_results
 from birt_tui.app.models.classes import class_rows, draw_class, draw_class_heading
 from birt_tui.app.models.facts import draw_facts, draw_warnings, why_unused
 from birt_tui.app.runs.panels.lesson import draw_cost
 from birt_tui.app.runs.panels.panel import Panel, RunView
 from birt_tui.app.themes import HEADING, MUTED, WARNING
-from birt_tui.app.widgets.cells import BLANK, line, paragraphs, plural, text, widest, wrapped
+from birt_tui.app.widgets.cells import BLANK, line, paragraphs, text, widest, wrapped
 from birt_tui.app.widgets.sheet import Page
 
 _WIDEST = 100
@@ -35,7 +36,7 @@ def _classes(view: RunView, summary: RunSummary, width: int) -> Iterator[Content
         return
     rows = class_rows(prepared, summary)
     rows.sort(key=lambda row: (row.accuracy is None, row.accuracy))
-    totals = f"{plural(sum(prepared.train_counts), 'photo')} of {plural(len(rows), 'class')}"
+    totals = f"{counted(sum(prepared.train_counts), 'photo')} of {counted(len(rows), 'class')}"
     yield line(
         text(totals, HEADING), text(", the hardest first" * bool(summary.class_accuracy), MUTED)
     )
