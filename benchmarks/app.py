@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import birt_engine
@@ -17,19 +18,20 @@ from benchmarks.made_up import write_evaluation, write_photos, write_run
 from benchmarks.terminal import BIRT_TUI, Terminal
 
 CURVE = "⡇".encode()[:2]  # how many Braille patterns begin in UTF-8
-FIRST_WORDS = "Pick a folder"
+FIRST_WORDS = "Watch the digits demo"
 BARE_APP = """
 from textual.app import App
 from textual.widgets import Static
 
 class Bare(App):
     def compose(self):
-        yield Static("Pick a folder")
+        yield Static("Watch the digits demo")
 
 Bare().run()
 """
 READING_SECONDS = 1.0  # that a user spends on the first screen
-F4, ENTER, DOWN = "\x1bOS", "\r", "\x1b[B"
+F4, ENTER = "\x1bOS", "\r"
+UP, DOWN, RIGHT, LEFT = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
 # Each key of the run's screen, and words that only its answer holds.
 KEYS = [
     ("2", "total · linear"),
@@ -156,14 +158,34 @@ def folder(repeats: int) -> str:
 
 
 def sweep(repeats: int) -> str:
-    for seed in range(100):
-        write_run(steps=125, tasks=5, seed=seed, sweep="seeds")
-    times = []
-    for _ in range(repeats):
-        with at_first_screen() as terminal:
-            terminal.press(F4, "100 runs")
-            times.append(terminal.press("g", "Experiment"))
-    return f"{statistics.median(times):.2f} s"
+    """Two methods, four sizes and 100 seeds, beside 200 single runs that all differ."""
+    for size in range(200):
+        write_run(steps=125, tasks=5, settings={"memory.size": 500 + size})
+    for seed, method, size in product(range(100), ("er", "derpp"), (100, 200, 400, 800)):
+        write_run(125, 5, {"seed": seed, "method": method, "memory.size": size}, sweep="grid")
+    return sweep_keys(repeats)
+
+
+def sweep_keys(repeats: int) -> str:
+    in_history = [(DOWN, "cifar100"), (UP, "A sweep")]
+    in_sweep = [(RIGHT, "Average is"), (LEFT, "Last is"), ("2", "Pairs"), (DOWN, "▌")]
+    in_sweep += [
+        (ENTER, "difference from"),
+        ("3", "brighter"),
+        ("4", "finished"),
+        ("5", "Time of"),
+        ("1", "╭"),
+    ]
+    with at_first_screen() as terminal:
+        listing = terminal.press(F4, "1,000 runs")
+        history = _keys(terminal, in_history * 3 * repeats)
+        table = terminal.press("c", "Experiment")
+        curves = terminal.wait_for(CURVE)
+        keys = _keys(terminal, in_sweep * repeats)
+        return (
+            f"the history shows in {listing:.2f} s, and {history}; the sweep's table shows in "
+            f"{table:.2f} s and its curves in {curves:.2f} s, and {keys}"
+        )
 
 
 FIGURES = {
@@ -175,7 +197,7 @@ FIGURES = {
     "runs": ("Listing 1,000 runs (under 1 s)", many_runs),
     "model": ("A model of 100 classes and 10,000 images", model),
     "folder": ("A folder of 6,000 photos", folder),
-    "sweep": ("The table of a sweep of 100 runs", sweep),
+    "sweep": ("1,000 runs, 800 of them in a sweep", sweep),
 }
 
 

@@ -4,6 +4,7 @@ import math
 import os
 import random
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -14,11 +15,12 @@ from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import Recorder
 
 
-def write_run(steps: int, tasks: int = 20, seed: int = 0, sweep: str | None = None) -> Run:
+def write_run(
+    steps: int, tasks: int = 20, settings: dict[str, Any] | None = None, sweep: str | None = None
+) -> Run:
     """A finished run of 100 classes with made-up figures, in events of 25 steps."""
-    run = Run.create(
-        birt_engine.load_preset("cifar100", {"data.tasks": tasks, "seed": seed}), sweep=sweep
-    )
+    preset = birt_engine.load_preset("cifar100", {"data.tasks": tasks, **(settings or {})})
+    run = Run.create(preset, sweep=sweep)
     recorder, rng, each = Recorder(run), random.Random(0), steps // tasks
     recorder.emit(
         ev.Prepared(

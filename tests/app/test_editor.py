@@ -1,10 +1,12 @@
 """The presets screen."""
 
 import pytest
+from textual._xterm_parser import XTermParser
 
 from birt_engine import load_preset
 from birt_engine.config import Draft, find_fields, list_presets, read_header
 from birt_engine.config.presets.fields import preset_fields
+from birt_tui.app import terminal_graphics
 from birt_tui.app.presets.field_row import FieldRow
 from tests.app.driving import save_preset, statuses, using
 from tests.support import call
@@ -128,6 +130,15 @@ async def test_help_the_palette_the_mouse_and_the_remembered_theme():
         await user.until(lambda: user.app.theme == "birt-light")
     async with using() as user:
         assert user.app.theme == "birt-light"
+
+
+def test_a_terminals_late_answers_are_not_typed(monkeypatch):
+    monkeypatch.setattr(XTermParser, "feed", XTermParser.feed)  # so that it is restored
+    terminal_graphics._drop_late_answers()
+    parser = XTermParser()
+    arriving = ["\x1b[?62;4;22c", "?62;4cd", "\x1b_Gi=31;OK\x1b\\\x1b[6;20;10t", "?", "\x1b[A"]
+    keys = [event.key for data in arriving for event in parser.feed(data)]
+    assert keys == ["d", "question_mark", "up"]
 
 
 async def test_fields_with_no_effect_are_a_key_away():

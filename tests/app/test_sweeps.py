@@ -27,6 +27,7 @@ def record_grid(overrides=None):
                 recorded_run(size + 10 * seed + gain * (1 + seed), settings | (overrides or {}))
 
 
+@pytest.mark.usefixtures("forked_children")
 async def test_a_sweep_is_counted_trained_tabulated_and_exported(tmp_path):
     save_preset()
     async with using() as user:
@@ -46,6 +47,7 @@ async def test_a_sweep_is_counted_trained_tabulated_and_exported(tmp_path):
     assert [run["status"] for run in json.loads(listing.stdout)] == ["finished"] * 4
 
 
+@pytest.mark.usefixtures("forked_children")
 async def test_a_sweep_is_stopped_and_resumed_as_one():
     save_preset("long", ENDLESS)
     async with using() as user:

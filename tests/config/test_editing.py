@@ -98,3 +98,15 @@ def test_changes_go_by_meaning():
     draft.set("loss.consistency", 1)
     draft.set("seed", False)
     assert draft.changes == {"seed": False}
+
+
+def test_the_replay_weight_follows_the_method_until_it_is_set():
+    draft = Draft({"method": "birt"})
+    draft.set("method", "er")
+    assert (draft.build().loss.replay, draft.changes) == (1, {"method": "er"})
+    assert "loss.replay" not in draft.settings
+    draft.revert()
+    assert draft.build().loss.replay == 0.4
+    draft.set("loss.replay", 0.7)
+    draft.set("method", "er")
+    assert draft.build().loss.replay == draft.settings["loss.replay"] == 0.7

@@ -141,6 +141,15 @@ def test_every_format_carries_the_warnings(table_format):
         assert warning in text
 
 
+@pytest.mark.parametrize("table_format", ["table", "markdown", "csv", "latex", "json"])
+def test_every_format_names_what_is_added_to_a_baseline(table_format):
+    recorded_run()
+    recorded_run(50, {"method": "er", "memory.selection": "herding"})
+    text = call("report", "study", "--format", table_format, "--against=method=er").stdout
+    assert "Added to ER: rows that are chosen by herding" in text
+    assert labels("study") == ["method=birt", "method=er"]
+
+
 def test_compare_keeps_seeds_apart():
     first, second, _ = three_seeds()
     rows = json.loads(call("runs", "compare", first.id, second.path, "--json").stdout)["rows"]

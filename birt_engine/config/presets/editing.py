@@ -17,8 +17,10 @@ from birt_engine.config.presets.library import MEASURED, PresetFile, list_preset
 from birt_engine.config.presets.loading import anchor_path, build_preset, read_settings
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.toml_text import to_toml, with_changes
+from birt_engine.methods.registry import find_method, method_named
 
 MAX_NAME_LENGTH = 60  # so that any script fits a file name's 255 bytes
+_REPLAY = "loss.replay"  # unset, it is the method's own weight
 _PATH_CHARACTERS = re.compile(r'[/\\:*?"<>|]')
 
 
@@ -30,17 +32,24 @@ class Draft:
         defaults = {key: field.default for key, field in preset_fields().items()}
         self.saved = defaults | dict(settings)
         self.values = dict(self.saved)
+        self._replay_is_unset = _REPLAY not in settings
+        self._follow_method()
 
     @classmethod
     def open(cls, file: PresetFile) -> Self:
-        settings = read_settings(file.path)
+        settings = written = read_settings(file.path)
         with suppress(PresetError):  # a faulty file opens too, so that it can be mended
-            settings = settings_of(build_preset(settings, file.name))
+            settings = settings_of(build_preset(written, file.name))
+        if _REPLAY not in written:
+            settings.pop(_REPLAY, None)
         return cls(settings, file)
 
     @classmethod
     def of_preset(cls, preset: Preset) -> Self:
-        return cls(settings_of(preset))
+        settings = settings_of(preset)
+        if settings[_REPLAY] == _replay_weight(preset.method):
+            del settings[_REPLAY]
+        return cls(settings)
 
     @property
     def title(self) -> str:
@@ -54,12 +63,27 @@ class Draft:
     def changes(self) -> dict[str, Any]:
         return {key: v for key, v in self.values.items() if not _same(v, self.saved[key])}
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The values, without one that is left for each method of a sweep to choose."""
+        is_left = self._replay_is_unset and _REPLAY not in self.changes
+        return {key: v for key, v in self.values.items() if not (is_left and key == _REPLAY)}
+
     def set(self, key: str, value: Any) -> None:
         """None stands for the field's default."""
-        self.values[key] = preset_fields()[key].default if value is None else value
+        default = preset_fields()[key].default
+        if key == _REPLAY:
+            default = _replay_weight(self.values["method"])
+        self.values[key] = default if value is None else value
+        self._follow_method()
 
     def revert(self) -> None:
         self.values = dict(self.saved)
+        self._follow_method()
+
+    def _follow_method(self) -> None:
+        if self._replay_is_unset and _REPLAY not in self.changes:
+            self.saved[_REPLAY] = self.values[_REPLAY] = _replay_weight(self.values["method"])
 
     def build(self) -> Preset:
         """A path that was typed is relative to the working folder, as in `--set`."""
@@ -99,6 +123,11 @@ class Draft:
             return re.sub(f"(?m)^{MEASURED}.*\n", "", text) if self.file.built_in else text
         known = {key: self.saved[key] for key in preset_fields()}
         return to_toml(build_preset(known, self.title))
+
+
+def _replay_weight(method: object) -> Any:
+    name = find_method(str(method))
+    return method_named(name).replay_weight if name else preset_fields()[_REPLAY].default
 
 
 def _same(one: Any, other: Any) -> bool:

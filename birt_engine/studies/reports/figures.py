@@ -28,6 +28,7 @@ ROWS_IN_A_FIGURE = 9
 _POINTS_IN_A_TASK = 60
 _NUMBERED_TASKS = 10  # more leave no room for a number in each cell
 _TITLE_WIDTH, _TICK_WIDTH = 36, 14
+_INCHES_FOR_A_LETTER = 0.07
 _PIXELS_IN_AN_INCH = 110  # on the page, so that a figure's text is as large as a caption's
 _MARKERS = "osD^vP<X>"  # tell the lines apart in grey too
 _CAPTIONS = {
@@ -117,13 +118,14 @@ def anytime_figure(rows: Sequence[Row]) -> Figure:
 
 
 def _add_legend(figure: Figure, handles: Sequence[Any], rows: Sequence[Row]) -> None:
-    banded = any(len(row.counted) > 1 for row in rows)
-    figure.legend(
-        handles,
-        [_title(row) for row in rows],
-        loc="outside right center",
-        title="Mean ± std. deviation" if banded else None,
-    )
+    """The figure grows by the legend's width, so that long labels do not squeeze its panels."""
+    seeds = {len(row.counted) for row in rows}
+    titles = [_title(row, with_seeds=len(seeds) > 1) for row in rows]
+    of_all = f", n = {max(seeds)}" if len(seeds) == 1 else ""
+    heading = f"Mean ± std. deviation{of_all}" if max(seeds) > 1 else None
+    figure.legend(handles, titles, loc="outside right center", title=heading)
+    longest = max(len(line) for title in titles for line in title.splitlines() or [""])
+    figure.set_figwidth(figure.get_figwidth() + _INCHES_FOR_A_LETTER * max(0, longest - 18))
 
 
 def bytes_figure(rows: Sequence[Row]) -> Figure:
@@ -265,9 +267,10 @@ def _panel_for_each(rows: Sequence[Row], height: float) -> tuple[Figure, list[Ax
     ]
 
 
-def _title(row: Row) -> str:
+def _title(row: Row, with_seeds: bool = True) -> str:
     seeds = len(row.counted)
-    return plot_text(f"{row.title} (n = {seeds})" if seeds > 1 else row.title, _TITLE_WIDTH)
+    suffix = f" (n\N{NBSP}=\N{NBSP}{seeds})" if with_seeds and seeds > 1 else ""
+    return plot_text(row.title + suffix, _TITLE_WIDTH)
 
 
 def _plot_with_band(axes: Axes, by_seed: Iterable[Points], colour: str, marker: str) -> None:

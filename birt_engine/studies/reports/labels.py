@@ -17,6 +17,7 @@ from birt_engine.studies.reports.rows import Row, one_row, rows_named
 
 Item = TypeVar("Item")
 _KEYS_IN_A_LABEL = 4
+_NAMED_IN_NOTES = "memory.selection"  # so a label has it only to tell rows apart
 
 
 def label_experiments(rows: Sequence[Row]) -> list[str]:
@@ -122,6 +123,8 @@ def _describe(presets: Sequence[Preset], keys: Sequence[str]) -> tuple[list[str]
         return len({repr([each.get(key) for key in keys]) for each in used})
 
     shown = differing = [key for key in keys if len({repr(s[key]) for s in used if key in s}) > 1]
+    if kinds(others := [key for key in differing if key != _NAMED_IN_NOTES]) == kinds(differing):
+        shown = differing = others
     if len(differing) > _KEYS_IN_A_LABEL:  # then only enough to tell the rows apart
         shown = []
         for key in differing:

@@ -20,19 +20,21 @@ def to_json(report: Report) -> str:
         | {"chain": [link.model_dump() for link in row.example.chain]}
         for row in report.rows
     ]
-    return json.dumps({"rows": rows, "warnings": report.warnings}, indent=2, allow_nan=False) + "\n"
+    everything = {"rows": rows, "warnings": report.warnings, "notes": report.notes}
+    return json.dumps(everything, indent=2, allow_nan=False) + "\n"
 
 
 def to_csv(report: Report) -> str:
-    """CSV has no comments, so every row carries the report's warnings."""
-    keys, warnings = _all_measures(report), {"warnings": " ".join(report.warnings)}
+    """CSV has no comments, so every row carries the report's warnings and notes."""
+    keys = _all_measures(report)
+    remarks = {"warnings": " ".join(report.warnings), "notes": " ".join(report.notes)}
     return csv_text(
         [
             {"label": row.label}
             | row.settings
             | _figures(row, report, keys)
             | {"title": row.title}
-            | warnings
+            | remarks
             for row in report.rows
         ]
     )

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from birt_engine.common.errors import InputError
+from birt_engine.runs.caveats import addition_notes
 from birt_engine.runs.events import Status
 from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.reports.measures import Estimate, estimate, measure
@@ -17,20 +19,21 @@ CONFIDENCE = 0.95
 _MOST_LISTED = 6
 
 
-@dataclass
+@dataclass(eq=False)
 class Row:
     entries: list[Entry]  # all of its runs, finished or not
     counted: list[Entry]  # those in its means: one finished run for each seed, in the seeds' order
     label: str = ""  # identifies it to scripts and options, as in "method=derpp"
     title: str = ""  # is shown in tables and figures, as in "DER++"
     settings: dict[str, Any] = field(default_factory=dict)  # those in which the rows differ
+    _values: dict[str, list[float | None]] = field(default_factory=dict)
 
     @property
     def example(self) -> RunSummary:
         """A run that stands for the row's settings and data."""
         return (self.counted or self.entries)[0][1]
 
-    @property
+    @cached_property
     def variant(self) -> str | None:
         return next((s.sweep_variant for _, s in self.entries if s.sweep_variant), None)
 
@@ -65,7 +68,9 @@ class Row:
 
     def values(self, key: str) -> list[float | None]:
         """In the order of `seeds`."""
-        return [measure(summary, key) for summary in self.summaries]
+        if key not in self._values:  # the app asks at every key
+            self._values[key] = [measure(summary, key) for summary in self.summaries]
+        return self._values[key]
 
     def estimate(self, key: str) -> Estimate | None:
         """None unless every seed has the figure, so that n holds for every column."""
@@ -84,6 +89,11 @@ class Report:
     @property
     def summaries(self) -> list[RunSummary]:
         return [summary for row in self.rows for summary in row.summaries]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the presets add to the methods as their papers have them."""
+        return addition_notes(row.example.preset for row in self.rows)
 
 
 class Difference(NamedTuple):
@@ -126,14 +136,14 @@ def listed(names: Iterable[str]) -> str:
 
 
 def rows_named(rows: Sequence[Row], name: str) -> list[Row]:
-    """By label or title, or else by number from 1, variant, method or the id of a run."""
+    """By label or title, or else by number from 1, variant, method, a setting or a run's id."""
     return (
         [row for row in rows if name == row.label]
         or [row for row in rows if name == row.title]
         or [
             row
             for number, row in enumerate(rows, 1)
-            if name in (str(number), row.variant, row.example.preset.method)
+            if name in (str(number), row.variant, row.example.preset.method, *row.label.split(", "))
             or name in (summary.id for summary in row.summaries)
         ]
     )

@@ -51,7 +51,7 @@ def lay_out(report: Report, measures: Sequence[str]) -> Table:
         f"Percent on the {' or '.join(splits)} images of {datasets}{spread}. "
         "Figures are after fine-tuning (FT) unless headed otherwise. "
         "Memory is the size of all that a method stores between tasks, not counting network "
-        "weights, and Rows is the number of images that it stores something of."
+        "weights. Rows is the number of images that it keeps for replay."
     )
     if own := [heading(key) for key in measures if key.startswith(OWN)]:
         caption += f" Logged by the method, in its own units: {', '.join(own)}."
@@ -91,7 +91,8 @@ def _table(report: Report, headings: list[str], cells: list[list[str]], caption:
     used = "".join(map(_marks, report.rows))
     notes = [*(f"{caveat.mark} {caveat.sentence}" for caveat in CAVEATS), _UNTUNED]
     warnings = [f"Warning: {printable(warning)}" for warning in report.warnings]
-    return Table(headings, cells, caption, [note for note in notes if note[0] in used], warnings)
+    notes = [*(note for note in notes if note[0] in used), *report.notes]
+    return Table(headings, cells, caption, notes, warnings)
 
 
 def _label(row: Row) -> str:

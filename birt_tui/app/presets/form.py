@@ -68,6 +68,8 @@ class Section(Widget, can_focus=True):
             self._counts = counts
             self.refresh()
         for key, row in self.rows.items():
+            if not row.has_focus_within:  # its value may follow another setting
+                row.load(self._form.draft)
             row.mark(key in changes, problems.get(key))
 
     async def action_fold(self) -> None:

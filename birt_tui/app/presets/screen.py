@@ -26,7 +26,7 @@ from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
 
 _FIRST_PRESET = "digits"
-_WELCOME = "Enter opens it, and ctrl+f finds a setting. ctrl+r starts a run, and ctrl+g a sweep."
+_WELCOME = "Enter opens a preset. Then ctrl+r starts a run, and ctrl+g a sweep."
 
 
 class PresetList(RowList[PresetFile]):

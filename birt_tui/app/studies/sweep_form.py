@@ -61,7 +61,7 @@ class SweepRequest(NamedTuple):
         """As `birt-tui sweep` would, so that either carries on what the other began."""
         draft = self.draft
         definition = sweeps.read_definition(self.file) if self.file else sweeps.Definition()
-        settings = anchor_path(draft.values, Path.cwd()) | definition.shared
+        settings = anchor_path(draft.settings, Path.cwd()) | definition.shared
         settings |= anchor_path(draft.changes, Path.cwd())
         if self.on_validation != bool(draft.values["data.validation_share"]):
             settings["data.validation_share"] = VALIDATION_SHARE if self.on_validation else 0.0

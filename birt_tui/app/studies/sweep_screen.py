@@ -140,6 +140,7 @@ class SweepScreen(WorkingScreen):
     ]
 
     def __init__(self, sweep: str | None, runs: list[Run]) -> None:
+        """Shows all the runs of `sweep`, and `runs`."""
         super().__init__()
         self._sweep, self._reader = sweep, SweepReader(sweep, runs)
         self._choices, self._tab = Choices(hidden=set()), _TABS[0]
@@ -285,7 +286,8 @@ class SweepScreen(WorkingScreen):
             "sweep-warning": partial(_draw_first_warning, results.report.warnings),
         }
         for name, drawing in drawings.items():
-            self.query_one(f"#{name}", Sheet).show(drawing)
+            if (pane := self.query_one(f"#{name}", Sheet)).display:
+                pane.show(drawing)
         measure, splits = (
             reports.heading(key),
             {row.example.evaluated_on for row in self.table.rows},

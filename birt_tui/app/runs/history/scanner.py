@@ -14,7 +14,7 @@ from typing import Any, Self
 from birt_engine import InputError, RunSummary
 from birt_engine.common import runs_folder
 from birt_engine.config import settings_of
-from birt_engine.runs import LIVE_STATUSES, Annotations, Run, read_annotations
+from birt_engine.runs import LIVE_STATUSES, Annotations, Run, caveats_of, read_annotations
 from birt_engine.studies.reports import distinct_names
 
 _SETTLED_SECONDS = 3  # a younger folder may change again within its clock's last tick
@@ -37,6 +37,9 @@ class Entry:
             return cls(run, summary, summary.status, read_annotations(run))
         except InputError as error:
             return cls(run, summary, summary.status, fault=error)
+
+    def __post_init__(self) -> None:
+        self.caveats = caveats_of(self.run.preset)  # here, and not while a key waits
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -65,6 +65,7 @@ class HistoryScreen(RunActionsScreen):
         self.has_scanned = False
         self._unreadable: list[InputError] = []
         self._next_scan = 0.0
+        self._shown: object = None
 
     def compose_body(self) -> ComposeResult:
         yield Input(
@@ -109,7 +110,10 @@ class HistoryScreen(RunActionsScreen):
         self._next_scan = time.monotonic() + _SCAN_SECONDS
         for entry in entries:
             entry.status = self.app.queue.status_of(entry.run, entry.summary.status)
-        paths = {entry.run.path for entry in entries}
+        if (shown := [(entry, entry.status, entry.name) for entry in entries]) == self._shown:
+            self._describe()
+            return
+        self._shown, paths = shown, {entry.run.path for entry in entries}
         self.table.entries, self.has_scanned = entries, True
         self.table.marked = [path for path in self.table.marked if path in paths]
         self.table.rebuild()

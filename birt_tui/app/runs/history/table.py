@@ -14,7 +14,6 @@ from textual.message import Message
 
 from birt_engine import InputError, RunSummary
 from birt_engine.common import counted
-from birt_engine.runs import caveats_of
 from birt_tui.app.preferences import read_preference, save_preference
 from birt_tui.app.runs.history import columns
 from birt_tui.app.runs.history.filtering import matches
@@ -274,7 +273,7 @@ def draw_footnotes(table: RunTable, unreadable: list[InputError], size: Size) ->
         first, others = BLANK, []
         if row:
             first = text(_OF_A_MODEL if row.is_model else _OF_A_SWEEP, MUTED)
-    caveats = caveats_of(*(entry.run.preset for entry in table.entries))
+    caveats = dict.fromkeys(caveat for entry in table.entries for caveat in entry.caveats)
     others.append(joined(text(caveat, WARNING) for caveat in caveats))
     if unreadable:
         others.append(text(f"{len(unreadable)} skipped. {unreadable[0]}", ERROR))

@@ -73,7 +73,7 @@ def _class_row(entry: HeldClass, most: int, name_width: int, width: int) -> Cont
 
 def draw_fill(view: RunView, size: Size) -> list[Content]:
     if not view.preset.has_memory:
-        return paragraphs(f"The {view.preset.method} method keeps no memory.", size.width, MUTED)
+        return paragraphs(f"The {view.preset.method} method stores no rows.", size.width, MUTED)
     if not (memory := view.history.memory):
         return paragraphs("Empty until task 1 has been trained and herded.", size.width, MUTED)
     held, size_limit, budget = sum(memory.counts), view.preset.memory.size, view.preset.memory.bytes
