@@ -50,7 +50,7 @@ class MainScreen(Screen[None]):
         self.tick()
 
     def tick(self) -> None:
-        if self.is_current:  # a hidden screen takes no time from training
+        if self.is_mounted and self.is_current:  # a hidden screen takes no time from training
             self.query_one(TopBar).redraw()
             self.poll_changes()
 

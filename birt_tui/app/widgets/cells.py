@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 
 from birt_engine import config
-from birt_engine.common import counted, printable
+from birt_engine.common import printable
 from birt_tui.app.themes import ERROR, FAINT, MUTED, WARNING
 
 BLANK = Content("")
@@ -104,6 +104,3 @@ def accuracy_colour(share: float) -> str:
 def status_badge(status: str) -> Content:
     symbol, style = _STATUS_LOOKS.get(status, ("■", WARNING))
     return text(f"{symbol} {status}", style)
-
-
-plural = counted
