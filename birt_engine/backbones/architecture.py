@@ -37,6 +37,8 @@ class Architecture(BaseModel):
     mlp_width: PositiveInt
     patch_size: PositiveInt
     gated_mlp: bool = False
+    sparse_mlp: bool = False  # whether nearly all of its hidden activations are 0
+    float_blocks: int = 0  # the first ones, which int8 would spoil
     gelu: Literal["exact", "tanh"] = "exact"
     pooling: Literal["class token", "attention"] = "class token"
     epsilon: float = 1e-6

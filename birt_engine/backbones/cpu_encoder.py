@@ -17,6 +17,7 @@ from birt_engine.backbones.cpu_linears import (
     FloatLinear,
     Int8Linear,
     Int8LinearAfterGelu,
+    Int8LinearAfterSparseGelu,
     balancing_factors,
     has_bf16,
 )
@@ -61,6 +62,7 @@ class CpuEncoder:
 
 
 class CpuBlock:
+    @torch.no_grad()
     def __init__(self, block: PretrainedBlock, precision: Precision) -> None:
         self._heads, self._is_gated = block.heads, block.is_gated
         self._first_token = 1 if block.has_placeholder else 0
@@ -83,8 +85,9 @@ class CpuBlock:
         self._up = linear(weight, bias, dtype, gelu=None if block.is_gated else block.gelu)
 
         down = _scaled(block.down, block.mlp_scale)
+        after_gelu = Int8LinearAfterSparseGelu if block.is_sparse else Int8LinearAfterGelu
         self._down: Layer = (
-            Int8LinearAfterGelu(*down)
+            after_gelu(*down)
             if self._is_int8 and not block.is_gated
             else linear(*down, dtype, gelu=None)
         )

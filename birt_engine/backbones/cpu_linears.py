@@ -8,6 +8,8 @@ A CPU without such a kernel rounds the same numbers in the same way, and multipl
 A model therefore makes the same kind of row on every machine.
 """
 
+from typing import cast, get_args
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,8 +36,8 @@ def has_bf16() -> bool:
 
 def choose_precision(setting: str, device: torch.device) -> Precision:
     """What `model.encoder_precision` comes to for a pretrained g on this device."""
-    if setting == "fp32" or setting == "bf16" or setting == "int8":
-        return setting
+    if setting in get_args(Precision):
+        return cast(Precision, setting)
     if setting == "fastest":
         if device.type == "cpu" and has_onednn():
             return "int8"
@@ -122,6 +124,24 @@ class Int8LinearAfterGelu:
         steps = rows.sub_(_GELU_FLOOR).amax(dim=-1, keepdim=True).div_(255)
         levels = torch.addcmul(self._rounders, rows, steps.reciprocal(), out=rows)
         products = self._weight.times(levels, 1.0, None, torch.float32, gelu=None)
+        return torch.addcmul(self._bias, products, steps, out=products)
+
+
+class Int8LinearAfterSparseGelu:
+    """As `Int8LinearAfterGelu`, with a level for exactly 0.
+
+    Where nearly all activations are 0, their rounding errors would otherwise all add up.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self._weight, self._bias = _Int8Weight(weight), bias
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        steps = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - _GELU_FLOOR) / 254
+        zeros = (-_GELU_FLOOR / steps).ceil_()  # the level that stands for 0
+        levels = torch.addcmul(_ROUNDER + zeros, rows, steps.reciprocal(), out=rows)
+        products = self._weight.times(levels, 1.0, None, torch.float32, gelu=None)
+        products.addcmul_(zeros, self._weight.sums, value=-1)
         return torch.addcmul(self._bias, products, steps, out=products)
 
 

@@ -22,6 +22,7 @@ class PretrainedEncoder(nn.Module):
 
     def __init__(self, shape: Architecture, side: int, depth: int, tokens: int | None) -> None:
         super().__init__()
+        self.float_blocks = shape.float_blocks
         self.register_buffer("mean", 255 * torch.tensor(shape.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(shape.std).view(3, 1, 1))
         self.patches = nn.Conv2d(3, shape.width, shape.patch_size, shape.patch_size)

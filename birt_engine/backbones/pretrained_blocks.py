@@ -19,7 +19,7 @@ class PretrainedBlock(nn.Module):
         super().__init__()
         width, self.heads, self.is_gated = shape.width, shape.heads, shape.gated_mlp
         self.gelu = "tanh" if shape.gelu == "tanh" else "none"  # as torch names its approximation
-        self.has_placeholder = shape.pooling == "attention"
+        self.has_placeholder, self.is_sparse = shape.pooling == "attention", shape.sparse_mlp
         self.attention_norm = nn.LayerNorm(width, shape.epsilon)
         self.qkv = nn.Linear(width, 3 * width)
         self.output = nn.Linear(width, width)

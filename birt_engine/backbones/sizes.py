@@ -62,11 +62,6 @@ def count_parameters(preset: CommonSettings, channels: int, classes: int) -> int
     return sizes_of(preset).parameters(channels, classes)
 
 
-def count_activations(preset: CommonSettings) -> int:
-    """A low estimate of the numbers that a step holds for each row."""
-    return sizes_of(preset).activations
-
-
 def attended_tokens(preset: CommonSettings) -> int:
     """In each block, with the class token."""
     return sizes_of(preset).tokens

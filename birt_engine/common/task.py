@@ -14,7 +14,6 @@ class Task:
     classes: list[int]
     known: int  # how many classes the tasks before it had
     name: str | None = None  # of its domain
-    scores_earlier: bool = False  # a lesson that is scored on its parent's held-out images alone
     guests: tuple[int, ...] = ()  # those of `classes` that belong to other tasks, under `data.blur`
 
     @property

@@ -17,7 +17,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.tasks import equal_shares, task_ranges, task_sizes
 from birt_engine.data.tasks.curriculum import ImageCounts
 from birt_engine.data.tasks.preflight import checked_curriculum, survey_for_training
-from birt_engine.memory.budget import Costs
+from birt_engine.memory.budget import Costs, class_share
 from birt_engine.methods.registry import method_named
 from birt_engine.runs.trackers.base import tracker_doubts
 
@@ -94,8 +94,16 @@ class Plan:
     @property
     def _balanced_images(self) -> list[int]:
         finetune = self.preset.finetune
-        budget = self.memory_rows if finetune.source == "memory" else finetune.images
-        return [sum(equal_shares(budget, counts)) for counts in self._counts_so_far]
+        if finetune.source == "memory":
+            return [self._rows_held(counts) for counts in self._counts_so_far]
+        return [sum(equal_shares(finetune.images, counts)) for counts in self._counts_so_far]
+
+    def _rows_held(self, counts: list[int]) -> int:
+        """By the memory, once its classes have had that many images."""
+        if not self.preset.traits.herds:  # then it fills up, in any shares
+            return min(self.memory_rows, sum(counts))
+        share = class_share(self._memory_costs.capacity(self.preset.memory, len(counts)), counts)
+        return sum(min(share, count) for count in counts)
 
     def _steps(self, images: int, epochs: int) -> int:
         return epochs * math.ceil(images / self.preset.training.batch_size)
@@ -141,13 +149,7 @@ class Plan:
     def memory_bytes(self) -> int:
         """Of the episodic memory at its fullest."""
         costs, memory = self._memory_costs, self.preset.memory
-        if not self.preset.traits.herds:  # then it fills up, in any shares
-            rows = min(self.memory_rows, sum(self._counts_so_far[-1]))
-            return costs.total(memory, rows, len(self.class_names))
-        totals = (
-            costs.total(memory, sum(equal_shares(costs.capacity(memory, len(c)), c)), len(c))
-            for c in self._counts_so_far
-        )
+        totals = (costs.total(memory, self._rows_held(c), len(c)) for c in self._counts_so_far)
         return max(totals) if self.preset.has_memory else 0
 
     @property

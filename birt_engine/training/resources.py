@@ -5,7 +5,7 @@ from typing import NamedTuple
 import psutil
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.backbones.sizes import count_activations
+from birt_engine.backbones.sizes import sizes_of
 from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
 from birt_engine.common.memory_limit import memory_limit, stays_mapped
@@ -17,7 +17,7 @@ from birt_engine.training.plan import Plan, plan_run
 
 FLOAT_BYTES = 4
 # What a recent laptop's core makes of a transformer, by `model.encoder_precision`. Few have bf16.
-CORE_FLOPS = {"auto": 80e9, "fp32": 80e9, "bf16": 150e9, "fastest": 160e9}
+CORE_FLOPS = {"auto": 80e9, "fp32": 80e9, "bf16": 150e9, "int8": 160e9, "fastest": 160e9}
 
 
 class EncodingCost(NamedTuple):
@@ -53,7 +53,7 @@ def device_bytes(plan: Plan) -> dict[str, int]:
     rows = min(plan.preset.training.batch_size, max(plan.task_images))
     if plan.preset.has_memory and len(plan.tasks) > 1:
         rows += plan.preset.replay_batch_size
-    activations = rows * count_activations(plan.preset)
+    activations = rows * (sizes := sizes_of(plan.preset)).activations
     pretrained = PretrainedSizes.of(plan.preset)
     frozen = pretrained.frozen_parameters if pretrained else 0
     images = plan.image_bytes * (sum(plan.train_counts) + sum(plan.evaluation_counts))
@@ -62,6 +62,7 @@ def device_bytes(plan: Plan) -> dict[str, int]:
         # The weights, their gradients and Adam's two moments.
         "the model (model.width, model.blocks)": FLOAT_BYTES * (4 * plan.parameters - 3 * frozen),
         "a step (training.batch_size, model.patch_size)": FLOAT_BYTES * activations,
+        "the encoder (model.filters, data.image_size)": FLOAT_BYTES * sizes.encoding_floats,
         # While it is rebuilt, the old rows and the new exist together.
         "the memory (memory.size)": 2 * plan.memory_bytes,
         "the images (data.image_size)": 0 if is_mapped else images,

@@ -9,6 +9,8 @@ from birt_engine.backbones.factory import build_backbone
 from birt_engine.backbones.sizes import count_parameters, representation_shape, sizes_of
 from birt_engine.backbones.stems.filters import _clustered, _principal_axes
 from birt_engine.common.errors import PresetError
+from birt_engine.training.plan import plan_run
+from birt_engine.training.resources import device_bytes
 from tests.stepping import FILTERS
 from tests.support import tiny_preset
 
@@ -109,3 +111,8 @@ def test_one_blank_image_is_enough_to_stay_finite():
 def test_settings_that_it_cannot_follow_are_refused(key, value):
     with pytest.raises(PresetError, match=key):
         tiny_preset(FILTERS | {key: value})
+
+
+def test_the_plan_counts_what_encoding_holds():
+    parts = device_bytes(plan_run(birt_engine.load_preset("cifar100-compact")))
+    assert parts["the encoder (model.filters, data.image_size)"] == 192e6

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import birt_engine
 from birt_engine.backbones import cpu_encoder, cpu_linears
@@ -144,6 +145,15 @@ def test_int8_takes_inputs_of_any_sign_or_all_alike(shift, spread):
     exact = rows @ weight.T + bias
     rounded = Int8Linear(weight, bias, torch.float32, gelu=None)(rows)
     assert (rounded - exact).norm() < 0.03 * exact.norm()
+
+
+def test_int8_keeps_the_zeros_of_a_sparse_mlp():
+    generator = torch.Generator().manual_seed(0)
+    weight, hidden = torch.randn(2, 8, 512, generator=generator)
+    hidden = F.gelu(20 * hidden - 40)
+    exact = hidden @ weight.T + 1
+    rounded = cpu_linears.Int8LinearAfterSparseGelu(weight, torch.ones(8))(hidden)
+    assert (rounded - exact).norm() < 0.015 * exact.norm()
 
 
 def test_predict_gives_the_runs_own_answers_from_one_encoder(tmp_path, monkeypatch):

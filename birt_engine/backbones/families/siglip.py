@@ -47,6 +47,8 @@ class Siglip(Family):
         return shared_sizes(tower, "gelu_pytorch_tanh") | {
             "blocks": tower["num_hidden_layers"] + 1,
             "mlp_width": tower["intermediate_size"],
+            "sparse_mlp": True,
+            "float_blocks": 1,
             "gelu": "tanh",
             "pooling": "attention",
             "interpolation": "bicubic",

@@ -56,6 +56,7 @@ class Timm(Family):
             "heads": sizes["num_heads"],
             "mlp_width": int(sizes["embed_dim"] * sizes["mlp_ratio"]),
             "patch_size": sizes["patch_size"],
+            "sparse_mlp": True,
             "mean": inputs["mean"],
             "std": inputs["std"],
             "interpolation": "bilinear" if inputs.get("interpolation") == "bilinear" else "bicubic",

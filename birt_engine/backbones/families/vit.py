@@ -43,4 +43,4 @@ class Vit(Family):
         return config.get("model_type") == "vit"
 
     def architecture(self, config: Config) -> dict[str, Any]:
-        return shared_sizes(config) | {"mlp_width": config["intermediate_size"]}
+        return shared_sizes(config) | {"mlp_width": config["intermediate_size"], "sparse_mlp": True}

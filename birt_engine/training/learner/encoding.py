@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -104,7 +103,9 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
     assert isinstance(g, PretrainedEncoder)
     keep_freed_memory()
     precision, workers = encoder_precision(backbone), single_core_workers()
-    blocks = workers.map(torch.no_grad()(partial(CpuBlock, precision=precision)), g.blocks)
+    in_floats = "bf16" if float_type(precision) == torch.bfloat16 else "fp32"
+    precisions = [in_floats if n < g.float_blocks else precision for n in range(len(g.blocks))]
+    blocks = workers.map(CpuBlock, g.blocks, precisions)
     encoder = CpuEncoder(g, blocks, precision)
     rows_at_once = max(1, _WORKER_PIXELS // backbone.preset.data.image_size**2)
     if precision == "int8":  # or an image's rounding would depend on the others

@@ -21,12 +21,8 @@ from birt_engine.training.learner.learner import Learner
 @torch.no_grad()
 def fill_memory(learner: Learner, images: Images, hardware: Hardware, poll: Poll) -> None:
     """Herd the current task into the memory. An image has one row there, with its latest label."""
-    method, memory, task, device = (
-        learner.method,
-        learner.memory,
-        learner.method.task,
-        hardware.device,
-    )
+    method, memory, device = learner.method, learner.memory, hardware.device
+    task = method.task
     identities, held = images.identities(), set(memory.digests)
     row_of = {identities[row]: row for row in task.train.tolist()}
     unheld = sorted(row for digest, row in row_of.items() if digest not in held)

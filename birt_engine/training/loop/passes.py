@@ -12,10 +12,9 @@ from birt_engine.backbones.blocks import evaluation_mode
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.common.task import Task
 from birt_engine.data.images.image_set import Images
-from birt_engine.runs.events import Evaluated, LessonBegan, Scored
+from birt_engine.runs.events import Evaluated, Scored
 from birt_engine.training.learner.encoding import Poll, encoded
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.learner.scoring import answer
 from birt_engine.training.loop.fit import Fit
 
 
@@ -55,22 +54,6 @@ def evaluate(
         count_outcomes(torch.cat(chunks).cpu(), images.labels[rows], tasks, name, finetuned)
         for name, chunks in logits.items()
     ]
-
-
-def evaluate_before_lesson(
-    backbone: Backbone, model: Classifier, images: Images, tasks: Sequence[Task], poll: Poll
-) -> LessonBegan:
-    """The parent's answers on all the rows that the lesson will be measured on."""
-    rows, known = torch.cat([task.evaluation for task in tasks]), tasks[-1].known
-    logits = answer(model, encoded(backbone, images, rows, poll)).logits
-    logits[:, known:] = -torch.inf
-    counts = count_outcomes(logits, images.labels[rows], tasks, "", finetuned=False)
-    return LessonBegan(
-        known=known,
-        correct=counts.correct,
-        class_correct=counts.class_correct,
-        has_own_images=not tasks[-1].scores_earlier,
-    )
 
 
 def count_outcomes(

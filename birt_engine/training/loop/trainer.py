@@ -32,7 +32,6 @@ from birt_engine.training.loop.objectives import LearnTask, Objective, TuneOnIma
 from birt_engine.training.loop.passes import (
     AnytimeScorer,
     evaluate,
-    evaluate_before_lesson,
     point_at_new_classes,
 )
 from birt_engine.training.loop.step_log import DivergedError, StepLog
@@ -82,11 +81,7 @@ class Trainer:
         self._step_log: StepLog | None = None
 
     def _all_stages(self) -> list[Stage]:
-        stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
-        is_lesson = self.tasks[0].known or not len(self.tasks[0].train)
-        if is_lesson:
-            stages.insert(0, Stage(0, "evaluating", Trainer._evaluate_before_lesson))
-        return stages
+        return [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
 
     def _stages(self, task: int) -> list[Stage]:
         """A task with no rows to train on stands for all that a lesson's parent learnt."""
@@ -215,11 +210,8 @@ class Trainer:
         )
 
     def _evaluate(self, task: int, finetuned: bool = False) -> None:
-        models, images, seen = (
-            self.models(finetuned),
-            self.evaluation_images,
-            self.tasks[: task + 1],
-        )
+        models, seen = self.models(finetuned), self.tasks[: task + 1]
+        images = self.evaluation_images
         with self.hardware.autocast():
             evaluations = evaluate(self.backbone, models, images, seen, finetuned, self.host.poll)
         for evaluation in evaluations:
@@ -227,12 +219,6 @@ class Trainer:
 
     def _evaluate_tuned(self, task: int) -> None:
         self._evaluate(task, finetuned=True)
-
-    def _evaluate_before_lesson(self, _: int) -> None:
-        model, images = self.models()[self.preset.headline_model], self.evaluation_images
-        with self.hardware.autocast():
-            began = evaluate_before_lesson(self.backbone, model, images, self.tasks, self.host.poll)
-        self.host.emit(began)
 
     def settle(self) -> None:
         """Emit the steps not yet logged, and make sure that the state is worth saving."""
