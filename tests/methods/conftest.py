@@ -9,7 +9,8 @@ from birt_engine.config.presets import fields
 from birt_engine.config.presets import preset as schema
 from birt_engine.methods import Method, registry
 
-PAGE = (Path(__file__).parents[2] / "docs" / "plug-ins.md").read_text(encoding="utf-8")
+PAGES = sorted((Path(__file__).parents[2] / "docs").glob("plug-in*.md"))
+EXAMPLES = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
 def forget_methods():
@@ -25,7 +26,7 @@ def plug_in(tmp_path, monkeypatch):
 
     def install(name, method=None):
         if method is None:
-            source = re.search(f"`{name}.py`.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
+            source = re.search(f"`{name}.py`.*?```python\n(.*?)```", EXAMPLES, re.DOTALL)[1]
             (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
             importlib.invalidate_caches()
             members = vars(importlib.import_module(name)).values()
