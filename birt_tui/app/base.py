@@ -120,7 +120,7 @@ class BaseApp(App[None]):
             self._run_to_show = None
             self._show_submitted(run)
         if self.screen_stack and (tick := getattr(self.screen, "tick", None)):
-            tick()
+            self.screen.call_later(tick)  # in its turn, as it may not be composed yet
 
     def _show_submitted(self, run: Run) -> None:
         row = self.queue.row_of(run)

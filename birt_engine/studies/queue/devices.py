@@ -98,7 +98,8 @@ def list_devices(in_use: Collection[str]) -> list[Device]:
     ram, devices = psutil.virtual_memory(), []
     for name in dict.fromkeys([*_devices_for("auto"), *sorted(in_use)]):
         if gpu := gpus.get(name):
-            devices.append(Device(name, gpu.name, gpu.used_bytes, gpu.total_bytes))
+            hardware = gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+            devices.append(Device(name, hardware, gpu.used_bytes, gpu.total_bytes))
         elif name.startswith("cuda"):  # named by its UUID
             devices.append(Device(name, "GPU", 0, 0))
         else:

@@ -139,7 +139,7 @@ class QueueScreen(RunActionsScreen):
             about = line(
                 left(text(device.name, "bold"), names),
                 left(left(text(device.hardware, MUTED), hardware - 2), hardware),
-                left(_memory(device, size.width // 14), size.width // 14 + 21),
+                left(_memory(device, size.width // 14), size.width // 14 + 22),
             )
             room = size.width - about.cell_length
             runs = [_training(row, room) for row in self.list.rows if row.device == device.name]

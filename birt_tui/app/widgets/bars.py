@@ -25,7 +25,7 @@ _MODES = {
     "models": "f6 Models",
     "queue": "f7 Queue",
 }
-_ROOM_FOR_TITLE = 100
+_ROOM_FOR_TITLE, _ROOM_FOR_NAME = 100, 10
 _KEY = "bold $text-primary"
 
 
@@ -88,7 +88,8 @@ class TopBar(Bar):
         name = row.run.record.name
         room = min(widest([name]), width - state.cell_length - 3)
         symbol = status_badge(row.status)[:2]
-        return line(symbol, left(name, room), " ", state) if room > 0 else line(symbol, state)
+        fits = room >= min(widest([name]), _ROOM_FOR_NAME)
+        return line(symbol, line(left(name, room), " ") if fits else "", state)
 
 
 class TabBar(Bar):
