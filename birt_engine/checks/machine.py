@@ -45,7 +45,7 @@ def check_machine(runtime: dict[str, Any] | None = None) -> MachineReport:
     hardware = Hardware.choose(settings)
     with restoring_torch_settings():
         hardware.configure(settings.threads)
-        machine, steps = hardware.describe(), check_device(hardware)
+        machine, steps = hardware.describe(), check_device(settings)
     card = find_card()
     drivers = {"cuda": torch.version.cuda, "nvidia driver": card and card.driver}
     machine.versions |= {name: version for name, version in drivers.items() if version}

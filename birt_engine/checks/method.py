@@ -1,16 +1,12 @@
 """Trying a method on a few digits: its training, exact resume, saved model and a lesson."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 
 from birt_engine.backbones.factory import build_backbone
-from birt_engine.checks.method_data import write_digits, write_random_model
+from birt_engine.checks.sandbox import temporary_home, write_digits, write_random_model
 from birt_engine.common.control import Control
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.tensor_files import read_tensors, under
@@ -57,7 +53,7 @@ def check_method(spelling: str, overrides: Mapping[str, Any]) -> list[Finding]:
     """On a new and on a pretrained backbone. It leaves no run and no cache behind."""
     method = method_named(name := find_method(spelling) or spelling)
     findings: list[Finding] = []
-    with _temporary_home() as home:
+    with temporary_home() as home:
         settings = _SHORT | {"method": name, "data.path": write_digits(home / "first", range(6))}
         lesson = write_digits(home / "lesson", range(6, 8))
         backbones = {} if method.needs_pretrained else {"from scratch": None}
@@ -187,14 +183,3 @@ def _class_tensors_that_cannot_grow(run: Run) -> list[str]:
     heads[0].grow(classes)
     grown, built = (head.state_dict() for head in heads)
     return [name for name in built if grown.get(name, built[name]).shape != built[name].shape]
-
-
-@contextmanager
-def _temporary_home() -> Iterator[Path]:
-    before = os.environ.get("BIRT_TUI_HOME", "")  # empty counts as unset
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ["BIRT_TUI_HOME"] = folder
-        try:
-            yield Path(folder)
-        finally:
-            os.environ["BIRT_TUI_HOME"] = before

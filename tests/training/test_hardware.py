@@ -110,6 +110,7 @@ def test_the_doctor_describes_a_sound_machine(home):
     found = json.loads(outcome.stdout)
     assert (outcome.status, found["faults"], found["machine"]["threads"]) == (0, [], 1)
     assert found["folders"]["cache"]["path"] == str(home / "cache")
+    assert {"filters", "a pretrained network, by learn"} < found["steps"].keys()
     assert all(each["steps"] >= 10 for each in found["steps"].values())
     assert not list(home.glob("*/*"))
 

@@ -1,8 +1,11 @@
-"""What `methods check` trains on: digits as image files, and a tiny ViT with random weights."""
+"""What the checks train with: a temporary home, digits as files, and a tiny random ViT."""
 
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from PIL import Image
@@ -15,6 +18,17 @@ from birt_engine.data.tasks.stream import load_stream
 
 _IMAGES_PER_CLASS = 12
 _WIDTH, _BLOCKS, _PATCH = 16, 3, 2
+
+
+@contextmanager
+def temporary_home() -> Iterator[Path]:
+    before = os.environ.get("BIRT_TUI_HOME", "")  # empty counts as unset
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["BIRT_TUI_HOME"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            os.environ["BIRT_TUI_HOME"] = before
 
 
 def write_digits(folder: Path, labels: Iterable[int]) -> str:
