@@ -13,12 +13,14 @@ from birt_tui.console.tables import table
 
 EPOCH_SECONDS_ON_H100 = 0.5
 LEAST_RATIO = 5
+TEST_SECONDS = 420  # so that the whole check ends within ten minutes
 
 
-def main(repeats: Annotated[int, typer.Option(min=1)] = 3) -> None:
+def main(repeats: Annotated[int, typer.Option(min=1)] = 1) -> None:
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA device here.")
-    passed = subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/cuda"]).returncode == 0
+    tests = [sys.executable, "-m", "pytest", "-q", "--numprocesses=4", "tests/cuda"]
+    passed = subprocess.run(tests, timeout=TEST_SECONDS).returncode == 0
     epoch_seconds, ratio = race("cifar100", "cuda", repeats)
     rows = [
         ["the CUDA tests", "pass" if passed else "FAIL", "pass"],

@@ -7,9 +7,10 @@ import birt_engine
 from benchmarks.workloads import FASTEST_ON_CUDA, SecondTask
 from birt_engine.checks.machine import check_machine
 from birt_engine.runs import events as ev
+from tests.photos import tiny_model
 from tests.stepping import FAST_RECIPE, NOISES, assert_matches_oracle, second_task, with_noises
 from tests.support import tiny_preset
-from tests.training.test_on_accelerator import BACKBONES
+from tests.training.test_on_accelerator import BACKBONES, NETWORKS, SHORT, served_by_a_model
 
 pytestmark = pytest.mark.cuda
 
@@ -133,3 +134,23 @@ def test_pausing_in_a_worker_thread_changes_nothing():
         paused = pool.submit(train, GRAPHED, on_event=pause_at_each_phase, control=control).result()
     assert len(pauses) == 15
     assert_same_course(paused, train(GRAPHED))
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_every_backbone_follows_the_cpu(tmp_path, monkeypatch, backbone):
+    settings = SHORT | BACKBONES[backbone] | {"noise.attention.probability": 0.0}
+    settings |= {"model.dropout": 0.0, "loss.consistency": 0.0}
+    if backbone == "pretrained":
+        settings["model.pretrained"] = str(tiny_model(tmp_path / "model"))
+    expected = losses_of(train(settings))
+    monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "with no cache"))
+    found = losses_of(train(settings | {"runtime.device": "cuda"}))
+    torch.testing.assert_close(found, expected, rtol=0.01, atol=0.01)
+
+
+@pytest.mark.parametrize("family", NETWORKS)
+def test_a_model_is_learnt_resumed_and_served(tmp_path, monkeypatch, family):
+    _, expected = served_by_a_model(tmp_path, family, "cpu")
+    monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "with no cache"))
+    found = served_by_a_model(tmp_path, family, "cuda")
+    assert found == ("cuda", pytest.approx(expected, abs=0.02))

@@ -5,6 +5,7 @@ trains on it, and must give the CPU's figures.
 """
 
 import sys
+import threading
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
@@ -106,7 +107,11 @@ class _DeviceGenerator(torch.Generator):
 def playing_a_gpu(monkeypatch):
     """Within this, every run trains on the accelerator."""
     accelerator, generator, autocast = Accelerator(), torch.Generator, torch.autocast.__init__
-    step, run = Fit.step, StepRunner.__call__
+    step, run, run_thread, save = Fit.step, StepRunner.__call__, threading.Thread.run, torch.save
+
+    def run_with_the_accelerator(thread):  # torch's modes hold only in the thread that enters them
+        with accelerator, _ListsThroughTheHost():
+            run_thread(thread)
 
     def watched(function, flag):
         def call(*arguments):
@@ -120,12 +125,14 @@ def playing_a_gpu(monkeypatch):
 
     with monkeypatch.context() as patch, accelerator, _ListsThroughTheHost():
         patch.setattr(hardware, "pick_device", lambda _: META)
+        patch.setattr(threading.Thread, "run", run_with_the_accelerator)
         patch.setattr(Fit, "step", watched(step, "in_step"))
         patch.setattr(StepRunner, "__call__", lambda s, f, i: run(s, watched(f, "in_graph"), i))
         # What torch refuses to do for `meta`, and would do for a GPU:
         patch.setattr(
             torch, "Generator", lambda d=CPU: (_DeviceGenerator if d == META else generator)()
         )
+        patch.setattr(torch, "save", lambda s, f: save(tree_map_only(Tensor, Tensor.cpu, s), f))
         patch.setattr(torch.autocast, "__init__", lambda s, _, *a, **k: autocast(s, "cpu", *a, **k))
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
         yield accelerator

@@ -4,11 +4,16 @@ from itertools import product
 
 import pytest
 import torch
+from starlette.testclient import TestClient
 
 import birt_engine
+from birt_engine.checks.sandbox import write_random_model
 from birt_engine.methods.naive import Naive
 from birt_engine.methods.registry import built_in_methods
-from tests.photos import tiny_model
+from tests.backbones.test_pretrained import tiny_siglip
+from tests.inference.serving.asking import scores
+from tests.photos import draw_photos, model_settings, tiny_model
+from tests.runs.helpers import StopAfter
 from tests.stepping import FAST_RECIPE, NOISES, with_noises
 from tests.support import tiny_preset
 from tests.training.accelerator import playing_a_gpu
@@ -92,3 +97,32 @@ def test_the_accelerator_notices_a_slip(monkeypatch, slip, words):
     monkeypatch.setattr(Naive, "losses", lambda _method, _images, labels, _inputs: slip(labels))
     with playing_a_gpu(monkeypatch):
         assert words in birt_engine.train(tiny_preset(SHORT | {"method": "naive"})).cause
+
+
+NETWORKS = {"dinov2": tiny_model, "vit": write_random_model, "siglip": tiny_siglip}
+
+
+def served_by_a_model(root, family, device):
+    """Learn, teach with a stop and a resume, and then ask the server about a photo."""
+    NETWORKS[family](root / family)
+    settings = model_settings(root) | {"model.encoder_precision": "fp32", "runtime.device": device}
+    birt_engine.learn(root / "photos", settings | {"model.pretrained": str(root / family)})
+    eels, control = draw_photos(root / "new", ["eel"]), StopAfter(6)
+    stopped = birt_engine.teach("photos", eels, control=control, on_event=control.on_event)
+    taught = birt_engine.resume(stopped.id, device=device)
+    assert (stopped.status, taught.status) == ("stopped", "finished"), taught.cause
+    with TestClient(
+        birt_engine.serving_app(taught.id, device=device), "http://localhost"
+    ) as client:
+        answer = client.post("/predict", content=(eels / "eel" / "0.png").read_bytes())
+    assert answer.status_code == 200, answer.text
+    return birt_engine.open_run(taught.id).history().starts[-1].device, scores(answer.json())
+
+
+@pytest.mark.parametrize("family", NETWORKS)
+def test_a_model_is_learnt_resumed_and_served_on_the_device(monkeypatch, tmp_path, family):
+    _, expected = served_by_a_model(tmp_path, family, "cpu")
+    monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "with no cache"))
+    with playing_a_gpu(monkeypatch):
+        found = served_by_a_model(tmp_path, family, "cuda")
+    assert found == ("meta", pytest.approx(expected, abs=0.01))
