@@ -31,3 +31,11 @@ from .models.put_in_use import use_version as use_version
 from .runs.lookup import list_runs as list_runs
 from .runs.lookup import open_run as open_run
 from .runs.summary import RunSummary as RunSummary
+from .studies.queue.api import continue_runs as continue_runs
+from .studies.queue.api import enqueue as enqueue
+from .studies.queue.api import enqueue_sweep as enqueue_sweep
+from .studies.queue.api import move_runs as move_runs
+from .studies.queue.api import pause_runs as pause_runs
+from .studies.queue.api import stop_runs as stop_runs
+from .studies.queue.api import wait_for_queue as wait_for_queue
+from .studies.queue.watching import list_queue as list_queue
