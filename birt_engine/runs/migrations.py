@@ -5,6 +5,7 @@ its format's number when it is renamed or resumed, so every step leaves today's 
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -36,9 +37,7 @@ _IMPLIED = {
 }
 _FORMER_DEFAULTS = _IMPLIED | {"finetune.source": "dataset"}
 # The first format in which each of these names is a built-in method's, and not a plug-in's.
-_BUILT_IN_SINCE = dict.fromkeys(["cls_er", "ewc", "fecam", "gdumb", "l2p", "ranpac"], 3) | {
-    "ncm": 4
-}
+_BUILT_IN_SINCE = {"cls_er": 3, "ewc": 3, "fecam": 3, "gdumb": 3, "l2p": 3, "ranpac": 3, "ncm": 4}
 
 
 def _has(key: str) -> bool:
@@ -58,6 +57,9 @@ def upgraded_record(record: Json, folder: Path) -> Json:
         if _has(key):
             preset[table].setdefault(name, value)
     _keep_method_as_it_was(preset, record.get("traits") or {})
+    if variant := record.get("sweep_variant"):  # a grid over the precision once went into it
+        parts = [part for part in variant.split(", ") if not part.startswith("runtime.precision=")]
+        record["sweep_variant"] = ", ".join(parts) or None
     return record
 
 
@@ -88,22 +90,36 @@ def upgraded_checkpoint(trainer: Json) -> Json:
 
 
 def upgraded_event(line: bytes, folder: Path) -> bytes:
+    """A line of the event log that has no checksum."""
+    if b'"kind":"lesson"' in line[:64]:
+        return json.dumps(_as_comparison(json.loads(line), folder)).encode()
+    if b'"kind":"prepared"' in line[:64] and b'"pretrained":{' in line:
+        return json.dumps(_with_precision(json.loads(line), folder)).encode()
+    return line
+
+
+def _with_precision(prepared: Json, folder: Path) -> Json:
+    """`fastest` was chosen anew on each machine. The rows were made on the one that trained."""
+    if _record(folder)["preset"]["model"]["encoder_precision"] == "fastest":
+        started = _first_event(folder, "started")
+        is_x86 = re.search("x86_64|AMD64|^Windows", started.get("platform", ""))
+        by_device = {"cuda": "bf16", "cpu": "int8" if is_x86 else "fp32"}
+        prepared["pretrained"].setdefault("precision", by_device.get(started["device"], "fp32"))
+    return prepared
+
+
+def _as_comparison(began: Json, folder: Path) -> Json:
     """A run's lesson once logged its parent's score as it began, and no comparison at its end."""
-    if b'"kind":"lesson"' not in line[:64]:
-        return line
-    began, events = json.loads(line), list(_events(folder))
     if not _first_event(folder, "weights"):
-        return json.dumps({**began, "kind": "phase", "phase": "evaluating", "task": 0}).encode()
-    prepared, headline = (
-        _first_event(folder, "prepared"),
-        _record(folder)["traits"]["headline_model"],
-    )
+        return {**began, "kind": "phase", "phase": "evaluating", "task": 0}
+    prepared = _first_event(folder, "prepared")
+    headline, events = _record(folder)["traits"]["headline_model"], list(_events(folder))
     last = [e for e in events if e["kind"] == "evaluated" and e["model"] == headline][-1]
     earlier, taught = prepared["inherited_classes"], prepared["tasks"][-1]
     by_class = zip(last["class_images"], began["class_correct"], last["class_correct"], strict=True)
     tasks = list(zip(map(sum, last["confusion"]), began["correct"], last["correct"], strict=True))
     own = tasks.pop() if began.get("has_own_images", True) else (0, 0, 0)
-    compared = {
+    return {
         "time": began["time"],
         "kind": "compared",
         "shared": dict(zip(earlier, by_class, strict=False)),
@@ -113,7 +129,6 @@ def upgraded_event(line: bytes, folder: Path) -> bytes:
         "known_classes": [name for name in taught if name in earlier],
         "relabelled": prepared.get("relabelled", 0),
     }
-    return json.dumps(compared).encode()
 
 
 def unchecked_image_record(folder: Path, prepared: Prepared) -> ImageRecord:

@@ -106,9 +106,11 @@ def served_by_a_model(root, family, device):
     """Learn, teach with a stop and a resume, and then ask the server about a photo."""
     NETWORKS[family](root / family)
     settings = model_settings(root) | {"model.encoder_precision": "fp32", "runtime.device": device}
-    birt_engine.learn(root / "photos", settings | {"model.pretrained": str(root / family)})
-    eels, control = draw_photos(root / "new", ["eel"]), StopAfter(6)
-    stopped = birt_engine.teach("photos", eels, control=control, on_event=control.on_event)
+    settings |= {"model.pretrained": str(root / family), "training.min_steps": 4}
+    test = draw_photos(root / "test", ["ant", "bee"], 1, seed=1)
+    birt_engine.learn(draw_photos(root / "few", ["ant", "bee"], 2), settings, test=test)
+    eels, control = draw_photos(root / "new", ["eel"], 2), StopAfter(3)
+    stopped = birt_engine.teach("few", eels, control=control, on_event=control.on_event)
     taught = birt_engine.resume(stopped.id, device=device)
     assert (stopped.status, taught.status) == ("stopped", "finished"), taught.cause
     with TestClient(
