@@ -1,11 +1,15 @@
 from .builtin.sample import write_sample as write_sample
+from .cache.archives import local_file as local_file
 from .cache.folders import LIMIT_VARIABLE as LIMIT_VARIABLE
 from .cache.folders import limit_bytes as limit_bytes
 from .images.formats import is_picture as is_picture
 from .images.pictures import read_picture as read_picture
 from .images.pictures import read_whole as read_whole
+from .layouts.survey import survey_images as survey_images
 from .layouts.survey import survey_path as survey_path
+from .layouts.table import Ambiguity as Ambiguity
 from .layouts.table import Doubt as Doubt
+from .layouts.table import Option as Option
 from .layouts.table import Reading as Reading
 from .layouts.table import Survey as Survey
 from .layouts.table import counted as counted

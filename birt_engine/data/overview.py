@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,13 @@ from birt_engine.config.presets.conflicts import task_conflicts
 from birt_engine.config.presets.fields import flatten
 from birt_engine.config.presets.loading import anchor_path, build_preset, load_preset
 from birt_engine.config.schema.data import Data
+from birt_engine.data.cache.archives import local_file
 from birt_engine.data.layouts.checks import training_faults
+from birt_engine.data.layouts.groups import join_groups
 from birt_engine.data.layouts.survey import survey_path
 from birt_engine.data.layouts.table import Survey
 from birt_engine.data.tasks.curriculum import Curriculum, ImageCounts, arrange
+from birt_engine.data.tasks.hold_out import split_rows
 
 # A larger set takes minutes to decode, so its images are opened only on request.
 MOST_OPENED_IMAGES = 10_000
@@ -26,12 +30,12 @@ MOST_OPENED_BYTES = 1_000_000_000
 
 @dataclass
 class Overview:
-    """With a `refusal` there is no curriculum, and one of the survey's doubts may be the remedy."""
+    """With a `refusal` there is no curriculum, and the survey's ambiguities may hold the remedy."""
 
     survey: Survey
     curriculum: Curriculum | None = None
     refusal: InputError | None = None
-    warnings: list[str] = field(default_factory=list)  # the doubts' texts come first
+    warnings: list[str] = field(default_factory=list)  # the ambiguities' texts come first
     notes: list[str] = field(default_factory=list)
     opened_images: bool = False
 
@@ -87,32 +91,29 @@ def overview_of(
 def _look_closer(overview: Overview, data: Data, opens: bool | None, progress: Progress) -> None:
     survey = overview.survey
     survey.refuse()
+    arranging = partial(_curriculum, survey.path, data)
     if opens or (opens is None and is_small(survey)):
         from birt_engine.data.tasks import splitting  # NumPy is slow to import
 
-        decoded = splitting.open_images(
-            survey, splitting.splits_in_use(survey, data), data, progress
-        )
-        survey.refuse()
-        divided = splitting.split_files(survey, decoded, _curriculum(survey, data), data)
+        divided = splitting.split_files(survey, data, arranging, progress)
         overview.curriculum, overview.opened_images = divided.curriculum, True
         overview.warnings, overview.notes = divided.warnings, divided.notes
         return
-    overview.curriculum = curriculum = _curriculum(survey, data)
+    join_groups(survey, data)
+    overview.curriculum = curriculum = split_rows(survey, data, arranging)[0]
     overview.warnings = [*survey.cautions, *curriculum.warnings]
     overview.notes = [*survey.notes, *curriculum.notes]
     if opens is None:
         overview.notes.append(
             f"No image was opened, as there are over {MOST_OPENED_IMAGES:,} or "
-            f"{format_bytes(MOST_OPENED_BYTES)}. A run looks for duplicate, blank and unreadable "
-            "ones, and so does --open-images."
+            f"{format_bytes(MOST_OPENED_BYTES)}. A run looks for copies and for blank or "
+            "unreadable images, and so does --open-images."
         )
 
 
-def _curriculum(survey: Survey, data: Data) -> Curriculum:
-    counts = ImageCounts.of_survey(survey)
+def _curriculum(path: str, data: Data, counts: ImageCounts) -> Curriculum:
     if conflicts := list(task_conflicts(data, counts.class_names)):
-        raise PresetError(f"for {survey.path}", [conflict.problem for conflict in conflicts])
+        raise PresetError(f"for {path}", [conflict.problem for conflict in conflicts])
     curriculum = arrange(counts, data)
     curriculum.refuse_untested_tasks(data)
     return curriculum
@@ -124,5 +125,5 @@ def is_small(survey: Survey) -> bool:
     size = 0
     for row in survey.rows:
         with suppress(OSError):  # opening it will say why
-            size += os.path.getsize(row.file)
+            size += os.path.getsize(local_file(row.file))
     return size <= MOST_OPENED_BYTES

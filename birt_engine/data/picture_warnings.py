@@ -3,32 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from birt_engine.common.text import counted, some
 from birt_engine.config.schema.data import Data
 from birt_engine.data.cache.decoded import Decoded
-from birt_engine.data.images.near_duplicates import near_duplicates
-from birt_engine.data.images.pictures import white_level_of
-from birt_engine.data.layouts.table import Row, Survey, counted, some
+from birt_engine.data.layouts.table import Row, Survey
+
+_FLAWS = {
+    "is_blank": "Blank, with one colour all over",
+    "was_cut_short": "Truncated, and read without the last bytes",
+    "has_more_frames": "Of several frames or pages, of which only the first is read",
+}
 
 
 def picture_warnings(
     train: Sequence[Row], evaluation: Sequence[Row], decoded: Decoded, survey: Survey, data: Data
 ) -> Iterator[str]:
     rows = [*train, *evaluation]
-    records = decoded.records[[decoded.row_of[row.file] for row in rows]]
-    digests = records["digest"].tolist()
+    digests = [decoded.entries[row.file].digest for row in rows]
     trained = dict(zip(digests, train, strict=False))
     pairs = zip(digests[len(train) :], evaluation, strict=True)
     exact = {row: trained[digest] for digest, row in pairs if digest in trained}
-    miniatures = records["miniature"]
-    alike = near_duplicates(miniatures[len(train) :], miniatures[: len(train)]).items()
-    near = {evaluation[row]: train[like] for row, like in alike if evaluation[row] not in exact}
+    groups = {row.group: row for row in train if row.group}
+    related = {r: groups[r.group] for r in evaluation if r.group in groups and r not in exact}
     purpose = "validation" if data.validation_share else "test"
-    for kind, leaks in (("duplicates", exact), ("near duplicates", near)):
+    effect = (
+        "so no figure counts them" if data.dataset == "folder" else "which flatters the accuracy"
+    )
+    for kind, leaks in (("duplicates of", exact), ("in one group with", related)):
         if leaks:
-            is_left_out = leaks is exact and data.dataset == "folder"
-            effect = "so no figure counts them" if is_left_out else "which flatters the accuracy"
             yield (
-                f"{len(leaks):,} of {len(evaluation):,} {purpose} images are {kind} of training "
+                f"{len(leaks):,} of {len(evaluation):,} {purpose} images are {kind} training "
                 f"images, {effect}: {_twins(list(leaks.items()), survey)}."
             )
     copies: dict[bytes, dict[str, Row]] = defaultdict(dict)
@@ -37,26 +41,20 @@ def picture_warnings(
     if shared := [list(by_class.values()) for by_class in copies.values() if len(by_class) > 1]:
         count = counted(len(shared), "picture")
         yield f"Two classes hold duplicates of {count}: {_twins(shared, survey)}."
-    for flag, text in (
-        ("is_blank", "Blank, with one colour all over"),
-        ("was_cut_short", "Truncated, and read without the last bytes"),
-    ):
-        if files := [rows[place].file for place in records[flag].nonzero()[0]]:
+    facts = decoded.facts([row.file for row in rows])
+    for flag, text in _FLAWS.items():
+        if files := [rows[place].file for place in facts[flag].nonzero()[0]]:
             yield f"{text}: {counted(len(files), 'image')}, {survey.some_files(files)}."
-    if not data.white_level and (peaks := [peak for peak in records["peak"].tolist() if peak]):
-        yield from _depth_warnings(peaks)
+    if isinstance(ends := decoded.data.grey_range, list) and not data.white_level:
+        (darkest, brightest), margin = facts["grey_range"].T, (ends[1] - ends[0]) / 2
+        is_outside = (darkest < ends[0] - margin) | (brightest > ends[1] + margin)
+        if files := [rows[place].file for place in is_outside.nonzero()[0]]:
+            yield (
+                f"Clipped, being far outside data.grey_range ({ends[0]:g} to {ends[1]:g}): "
+                f"{counted(len(files), 'image')}, {survey.some_files(files)}."
+            )
 
 
 def _twins(twins: Sequence[Sequence[Row]], survey: Survey) -> str:
     texts = (" = ".join(survey.relative(row.file) for row in rows[:2]) for rows in twins)
     return some(texts, len(twins))
-
-
-def _depth_warnings(peaks: Sequence[int]) -> Iterator[str]:
-    levels = sorted(set(map(white_level_of, peaks)))
-    remedy = f"Set data.white_level={2 ** max(peaks).bit_length() - 1}"
-    if len(levels) > 1:
-        whites = some(map(str, levels))
-        yield f"Deep grey images were scaled unalike, with white at {whites}. {remedy} for all."
-    elif 3 * max(peaks) < levels[0]:
-        yield f"Deep grey images reach only {max(peaks)} of {levels[0]}. {remedy} for contrast."

@@ -1,11 +1,15 @@
-"""Cutting images into folds, with each burst of near-identical photos kept in one."""
+"""Cutting images into folds, with each group, and each burst of like photos, kept in one."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
+from birt_engine.data.layouts.groups import components
+
+Groups = Sequence[str | None] | None  # as the images are recorded; None is in no group
 FOLDS = 5
 NO_FOLD = -1
 # A distance is 1 - the cosine of two photos' untrained features. Near-duplicates are close, and
@@ -16,20 +20,35 @@ _NEIGHBOURS = 10
 _ROWS_AT_ONCE = 1024
 
 
-def folds_of(features: Tensor, labels: Tensor) -> Tensor:
-    """Each image's fold. The only image of its class has none, and is always trained on."""
+def folds_of(features: Tensor, labels: Tensor, groups: Groups = None) -> Tensor:
+    """Each image's fold. A class's only group has none, and is always trained on."""
+    members, classes = defaultdict(list), labels.tolist()
+    for row, number in enumerate(group_numbers(features, labels, groups).tolist()):
+        members[number].append(row)
     folds, sizes = torch.full_like(labels, NO_FOLD), [0] * FOLDS
+    totals, own = Counter(classes), {label: [0] * FOLDS for label in set(classes)}
+    for rows in sorted(members.values(), key=lambda rows: (classes[rows[0]], -len(rows))):
+        counts = Counter(classes[row] for row in rows).items()
+        # No fold may take the whole of a class.
+        if free := [f for f in range(FOLDS) if all(own[c][f] + n < totals[c] for c, n in counts)]:
+            fold = min(free, key=lambda f: (sum(own[c][f] * n for c, n in counts), sizes[f]))
+            folds[rows] = fold
+            sizes[fold] += len(rows)
+            for label, count in counts:
+                own[label][fold] += count
+    return folds
+
+
+def group_numbers(features: Tensor, labels: Tensor, groups: Groups = None) -> Tensor:
+    """For each image, a number that it shares with its recorded group and with its burst."""
+    first: dict[str, int] = {}
+    links = [(first.setdefault(name, row), row) for row, name in enumerate(groups or []) if name]
+    numbers = torch.tensor(components(len(labels), links), dtype=torch.int64)
     for label in labels.unique():
         rows = (labels == label).nonzero().flatten()
-        if len(rows) < 2:
-            continue
-        own = [0] * FOLDS
-        for group in sorted(near_duplicate_groups(features[rows].float()), key=len, reverse=True):
-            fold = min(range(FOLDS), key=lambda fold: (own[fold], sizes[fold]))
-            folds[rows[group]] = fold
-            own[fold] += len(group)
-            sizes[fold] += len(group)
-    return folds
+        for burst in near_duplicate_groups(features[rows].float(), numbers[rows].tolist()):
+            links += [(int(rows[burst[0]]), row) for row in rows[burst[1:]].tolist()]
+    return torch.tensor(components(len(labels), links), dtype=torch.int64)
 
 
 def familiarity_across_folds(features: Tensor, folds: Tensor) -> Tensor:
@@ -41,10 +60,16 @@ def familiarity_across_folds(features: Tensor, folds: Tensor) -> Tensor:
     return torch.cat(nearest)
 
 
-def near_duplicate_groups(features: Tensor) -> list[list[int]]:
-    """Of one class. The closest pairs join first, and no group grows past a third of the class."""
-    groups = [[row] for row in range(len(features))]
-    for _, row, other in sorted(_close_pairs(features)):
+def near_duplicate_groups(features: Tensor, known: Sequence[int] = ()) -> list[list[int]]:
+    """Of one class, starting from the `known` groups.
+
+    The closest pairs join first, and no group grows past a third of the class.
+    """
+    members = defaultdict(list)
+    for row, number in enumerate(known := known or range(len(features))):
+        members[number].append(row)
+    groups = [members[number] for number in known]
+    for _, row, other in sorted(_close_pairs(features)) if len(members) > 1 else []:
         ours, theirs = groups[row], groups[other]
         if ours is not theirs and len(ours) + len(theirs) <= math.ceil(len(features) / 3):
             ours += theirs

@@ -55,11 +55,14 @@ def _as_json(overview: "Overview", curriculum: "Curriculum") -> dict[str, Any]:
         "layout": survey.layout,
         "splits": survey.split_names,
         "classes": overview.classes,
-        "tasks": [[cell.class_name for cell in task] for task in curriculum.tasks],
+        "tasks": [[entry.class_name for entry in task] for task in curriculum.tasks],
         "domains": curriculum.domains,
         "opened_images": overview.opened_images,
         "warnings": overview.warnings,
-        "doubts": list(map(asdict, survey.doubts)),
+        "doubts": [
+            {"text": each.text, "readings": list(map(asdict, each.options))}
+            for each in survey.ambiguities
+        ],
         "notes": overview.notes,
         "skipped": list(map(survey.relative, survey.skipped)),
     }
@@ -68,20 +71,20 @@ def _as_json(overview: "Overview", curriculum: "Curriculum") -> dict[str, Any]:
 def _as_tables(overview: "Overview", curriculum: "Curriculum") -> Iterator["RenderableType"]:
     from rich.console import Group
 
-    from birt_engine.data import counted
+    from birt_engine.common import counted
     from birt_tui.console.tables import facts, table
 
     survey, classes = overview.survey, counted(len(curriculum.class_names), "class")
     train, evaluation = sum(curriculum.train_counts), sum(curriculum.evaluation_counts)
     rows = [
         [
-            cell.domain or number if cell is task[0] else "",
-            cell.class_name,
-            f"{cell.sizes.train:,}",
-            f"{cell.sizes.evaluation:,}",
+            entry.domain or number if entry is task[0] else "",
+            entry.class_name,
+            f"{entry.sizes.train:,}",
+            f"{entry.sizes.evaluation:,}",
         ]
         for number, task in enumerate(curriculum.tasks, 1)
-        for cell in task
+        for entry in task
     ]
     yield table(["Task", "Class", "Train", "Evaluation"], rows, text_columns=2)
     splits = ", ".join(f"{name} ({split})" for split, name in survey.split_names.items())

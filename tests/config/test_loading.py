@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from birt_engine import InputError, Preset, load_preset
 from birt_engine.config.presets.fields import preset_fields
 from birt_engine.config.presets.loading import parse_assignments
-from birt_engine.config.presets.tasks import class_order, task_ranges, task_sizes
+from birt_engine.config.presets.tasks import task_ranges, task_sizes
 from birt_engine.config.presets.toml_text import to_toml
+from birt_engine.data.tasks.curriculum import class_order
 from tests.support import AWKWARD_NAMES, call
 
 CLEAN = '[data]\ndataset = "cifar10"\n[loss]\nreplay = 1.0\n'
@@ -112,6 +113,13 @@ def test_tasks_hold_every_class_once_and_differ_by_at_most_one(tasks, spare, see
     assert sorted(order[n] for task in task_ranges(sizes) for n in task) == list(range(classes))
     assert len(sizes) == tasks
     assert sizes[0] == max(sizes) <= min(sizes) + 1
+
+
+def test_a_shuffled_order_is_the_published_one():
+    data = load_preset(
+        "digits", {"data.class_order": "shuffled", "data.class_order_seed": 1993}
+    ).data
+    assert class_order(data, list(map(str, range(100))))[:6] == [68, 56, 78, 8, 23, 84]
 
 
 def test_labels_are_sought_under_the_images_and_then_where_they_were_typed(tmp_path, monkeypatch):

@@ -63,4 +63,4 @@ def keys_of(reading):
 
 
 def offered(found):
-    return [keys_of(reading) for doubt in found.doubts for reading in doubt.readings]
+    return [keys_of(reading) for doubt in found.ambiguities for reading in doubt.options]

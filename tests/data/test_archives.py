@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data.layouts import archives
+from birt_engine.data.layouts import unpacking
 from tests.data.drawing import counts, draw, each, survey
 
 
@@ -68,7 +68,7 @@ def test_a_link_is_refused(tmp_path):
 
 @pytest.mark.parametrize("archive", ["set.zip", "set.tgz"])
 def test_an_archive_that_swells_past_the_limit_is_refused(tmp_path, monkeypatch, archive):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 10**6)
+    monkeypatch.setattr(unpacking, "ALWAYS_ALLOWED_BYTES", 10**6)
     path = pack(tmp_path / archive, {f"ant/{n}.png": bytes(600_000) for n in range(2)})
     with pytest.raises(InputError, match=r"limit of 1\.0 MB"):
         survey(path)

@@ -1,7 +1,6 @@
 """The caches: damage, the size limit, clearing, and erasing an image."""
 
 import os
-import pickle
 import re
 import shutil
 import threading
@@ -20,9 +19,9 @@ from birt_engine.common.progress import no_progress
 from birt_engine.config.schema.data import Data
 from birt_engine.data.builtin import cifar
 from birt_engine.data.cache import decoded
+from birt_engine.data.cache.archives import local_file
 from birt_engine.data.cache.clearing import clear_caches, forget_images, list_caches
-from birt_engine.data.cache.row_cache import RowCache
-from birt_engine.data.cache.row_files import ENCODED, RowFiles
+from birt_engine.data.cache.row_cache import Entry, RowCache, entries_in
 from birt_engine.data.images.digests import content_digest
 from birt_engine.training.learner import encoded_cache
 from birt_engine.training.learner.encoded_files import encode_files
@@ -76,8 +75,8 @@ def test_a_run_ends_with_the_same_weights_whichever_file_is_damaged(tmp_path, ho
 
     sound = outcome()
     kinds = {f.suffix or f.name for f in home.glob("cache/*/*/*") if f.is_file()}
-    assert kinds - {".lock"} == {"manifest", "pixels", "rows", "index", ".fingerprint"}
-    unread = ["images/*/pixels", "archives/*/files/*/ant/0.png"]  # while later caches stand in
+    assert kinds - {".lock"} == {"manifest", "rows", "index", ".fingerprint"}
+    unread = ["images/*/rows", "archives/*/files/ant/0.png"]  # while later caches stand in
     for pattern in [
         "encoded/*/rows",
         "encoded/*/index",
@@ -100,16 +99,15 @@ def test_a_damaged_label_file_of_an_archive_is_unpacked_again(tmp_path, home):
     rows = survey(archive).rows
     (labels,) = home.rglob("labels.csv")
     damage(labels, lambda contents: contents.replace(b"1.png,a", b"1.png,b"))
-    shutil.copy(rows[0].file, labels.with_name("stray.png"))
+    shutil.copy(local_file(rows[0].file), labels.with_name("stray.png"))
     assert survey(archive).rows == rows
     assert not labels.with_name("stray.png").exists()
-    assert pickle.loads(pickle.dumps(survey(archive))).rows == rows
 
 
 def test_a_row_that_is_damaged_after_its_first_reading_is_made_again_once(tmp_path, home):
     draw(tmp_path / "set", "{}")
     images, every = decode_all(tmp_path / "set"), np.arange(15)
-    os.utime(file := images.folder / "pixels", (0, 0))
+    os.utime(file := images.pixels.folder / "rows", (0, 0))
     sound = images.pixels[every]
     file.write_bytes(flipped(file.read_bytes()))
     with mock.patch.object(decoded, "decode", wraps=decoded.decode) as decode:
@@ -131,12 +129,12 @@ def test_another_torch_gets_its_own_encoded_cache(tmp_path, monkeypatch):
 
 def test_runs_take_turns_on_the_same_images_and_do_not_wait_for_others(home):
     def fill(keys, filled):
-        cache = RowCache(home / "cache/encoded" / f"{'0' * 20}-1", ENCODED, None)
+        cache = RowCache(home / "cache/encoded" / f"{'0' * 20}-1", "encoded", None)
         with cache.filling(keys, no_progress) as missing:
             filled()
             for key in missing:
-                cache.append(np.array([(key, key, 0, 0)], ENCODED.record), np.array([[key[0]]]))
-        assert cache[np.array([cache.places[key] for key in keys])].tolist() == [
+                cache.append([Entry(key, key, key)], np.array([[key[0]]]))
+        assert cache[np.array([cache.entries[key].place for key in keys])].tolist() == [
             [k[0]] for k in keys
         ]
         added.extend(missing)
@@ -152,12 +150,12 @@ def test_the_least_recently_used_cache_goes_unless_it_is_in_use(tmp_path, monkey
     for name in "abcde":
         draw(tmp_path / name, "{}")
     held = decode_all(tmp_path / "a")
-    folders = {name: decode_all(tmp_path / name).folder for name in "abc"}
+    folders = {name: decode_all(tmp_path / name).pixels.folder for name in "abc"}
     for age, folder in enumerate(folders.values()):
         os.utime(folder, (age, age))
     monkeypatch.setenv("BIRT_TUI_CACHE_GB", str(3.5 * list_caches()[0].bytes / 1e9))
     decode_all(tmp_path / "b")
-    folders["d"] = decode_all(tmp_path / "d").folder
+    folders["d"] = decode_all(tmp_path / "d").pixels.folder
     assert [name for name, folder in folders.items() if folder.exists()] == ["a", "b", "d"]
     del held
     decode_all(tmp_path / "e")
@@ -248,7 +246,7 @@ def test_a_forgotten_image_leaves_no_trace_and_the_others_stay(tmp_path, home):
     assert not any(trace in cached_bytes(home) for trace in traces)
     assert not old.exists()
     for cache in (c for c in list_caches() if c.kind == "encoded"):
-        assert np.count_nonzero(RowFiles(cache.path, ENCODED).read_index()["checksum"]) == 39
+        assert len(entries_in(cache.path)) == 39
 
 
 def test_a_list_of_files_shares_the_rows_of_runs_and_names_the_unreadable(tmp_path):

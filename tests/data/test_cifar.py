@@ -71,9 +71,9 @@ def test_pickles_are_read_as_arrays_and_nothing_else(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(10, 3072), dtype=np.uint8)
     for name in ["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]:
         (tmp_path / name).write_bytes(pickle.dumps({"data": pixels, "labels": list(range(10))}))
-    source = load_cifar("cifar10", tmp_path, 32, lambda *_: None)
+    source = load_cifar("cifar10", tmp_path, lambda *_: None)
     assert source.train.pixels.shape == (50, 3, 32, 32)
     assert (source.test.pixels.reshape(10, -1) == pixels).all()
     (tmp_path / "test_batch").write_bytes(pickle.dumps(print))
     with pytest.raises(InputError, match=r"builtins\.print, which is not an array"):
-        load_cifar("cifar10", tmp_path, 32, lambda *_: None)
+        load_cifar("cifar10", tmp_path, lambda *_: None)

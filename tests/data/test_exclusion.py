@@ -16,7 +16,7 @@ from tests.data.drawing import ABC, counts, each, faults, keys_of, lay, offered,
 
 def typed_back(doubt):
     """The keys of a doubt's first reading, as a shell and `--set` would take its text."""
-    assignments = parse_assignments(shlex.split(str(doubt.readings[0]).partition(" for ")[0]))
+    assignments = parse_assignments(shlex.split(str(doubt.options[0]).partition(" for ")[0]))
     return {key.removeprefix("data."): value for key, value in assignments.items()}
 
 
@@ -61,12 +61,12 @@ def test_a_pattern_that_does_nothing_is_named(tmp_path):
 def test_masks_are_doubted_and_either_answer_settles_it(tmp_path, photo, mask):
     photos, masks = ({p.format(name=c, n=n) for c in ABC for n in range(4)} for p in (photo, mask))
     touch(tmp_path, *photos, *masks)
-    doubt = survey(tmp_path).doubts[0]
+    doubt = survey(tmp_path).ambiguities[0]
     assert "12 of 24 images look like masks" in doubt.text
     found = survey(tmp_path, **typed_back(doubt))
     assert (counts(found), found.cautions) == ({"train": each(4)}, [])
     assert {row.file for row in found.rows} == {str(tmp_path / name) for name in photos}
-    kept = survey(tmp_path, **keys_of(doubt.readings[1]))
+    kept = survey(tmp_path, **keys_of(doubt.options[1]))
     assert len(kept.rows) == 24
     assert "look like masks" not in str(kept.cautions)
 
@@ -80,10 +80,10 @@ def test_a_class_of_people_in_masks_is_no_doubt(tmp_path):
 def test_a_folder_like_no_class_is_doubted_in_every_split(tmp_path, name):
     for split in ("train", "test"):
         lay(tmp_path, split + "/{}", classes=[*ABC, "old", name])
-    (doubt,) = survey(tmp_path, exclude="old").doubts
+    (doubt,) = survey(tmp_path, exclude="old").ambiguities
     found = survey(tmp_path, **typed_back(doubt))
     assert (counts(found), found.cautions) == ({"train": each(2), "test": each(2)}, [])
-    kept = survey(tmp_path, **keys_of(doubt.readings[1]))
+    kept = survey(tmp_path, **keys_of(doubt.options[1]))
     assert (set(kept.class_names), kept.cautions) == ({*ABC, name}, [])
 
 
@@ -91,7 +91,7 @@ def test_a_folder_with_no_image_is_refused_with_the_key(tmp_path):
     lay(tmp_path, "{}")
     touch(tmp_path, "scripts/tools/resize.py")
     assert "class scripts has no training images" in faults(found := survey(tmp_path))
-    assert counts(survey(tmp_path, **typed_back(found.doubts[0]))) == {"train": each(2)}
+    assert counts(survey(tmp_path, **typed_back(found.ambiguities[0]))) == {"train": each(2)}
 
 
 def test_a_row_about_an_excluded_image_labels_no_other(tmp_path):
@@ -128,10 +128,10 @@ def test_the_folder_that_holds_the_images_is_named(tmp_path, code):
     lay(root := tmp_path / "clone", "repo/set [1]/{}", 5)
     touch(root, "repo/results/plot.png", *code)
     assert offered(survey(root))[0] == {"path": str(root / "repo/set [1]")}
-    keys = survey(root).doubts[0].readings[0].settings
+    keys = survey(root).ambiguities[0].options[0].settings
     assert list(birt_engine.survey_data(root, keys, open_images=False).classes) == list(ABC)
     archive = shutil.make_archive(tmp_path / "clone", "zip", root)
-    assert counts(survey(archive, **typed_back(survey(archive).doubts[0]))) == {"train": each(5)}
+    assert counts(survey(typed_back(survey(archive).ambiguities[0])["path"])) == {"train": each(5)}
 
 
 def test_no_split_is_offered_as_the_inner_path(tmp_path):

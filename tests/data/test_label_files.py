@@ -166,18 +166,18 @@ def test_a_file_labels_the_split_that_has_no_class_folders(tmp_path):
 
 
 def test_folders_that_a_label_file_contradicts_are_a_doubt(tmp_path):
-    touch(tmp_path, *(f"batch{int(file > '104')}/{file}" for file in IMAGES))
+    touch(tmp_path, *(f"{'large' if file > '104' else 'small'}/{file}" for file in IMAGES))
     write(tmp_path / "labels.csv", "{file},{name}")
     assert offered(survey(tmp_path)) == [{"labels": "none"}, {"labels": "labels.csv"}]
     assert table(survey(tmp_path, labels="labels.csv")) == IMAGES
 
 
-def test_rival_files_and_contradictions_are_refused(root):
+def test_rival_files_are_refused_and_rival_rows_left_out(root):
     write(root / "new.csv", "{file},{name}")
     write(root / "old.csv", "{file},{name}", "101.png,cow")
     assert "data.labels must say" in faults(survey(root))
     assert offered(survey(root)) == [{"labels": "new.csv"}, {"labels": "old.csv"}]
-    assert "more than one class or split to 101.png" in faults(survey(root, labels="old.csv"))
+    assert "101.png (cow + ant)" in survey(root, labels="old.csv").warnings[0]
 
 
 def test_rows_without_images_and_images_without_rows_are_warned_of(root):

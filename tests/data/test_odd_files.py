@@ -10,10 +10,9 @@ import pytest
 from PIL import Image
 
 from birt_engine import InputError
-from birt_engine.config.schema.data import Data
 from birt_engine.data.images import pictures
 from birt_engine.data.images.pictures import UnreadablePictureError, read_picture
-from birt_engine.data.layouts import archives
+from birt_engine.data.layouts import unpacking
 from tests.data.drawing import noise, survey
 from tests.data.test_archives import pack
 
@@ -62,10 +61,11 @@ def test_a_huge_picture_is_refused_with_the_limit_and_no_raw_warning(tmp_path, m
     Image.new("RGBA", (40, 40)).save(path := tmp_path / "x.png")
     monkeypatch.setattr(pictures, "MOST_PIXELS", 1200)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        with pytest.raises(UnreadablePictureError, match="over the limit of"):
-            read_picture(path, 4)
-        assert (read_picture(path, 4, data=Data(reading=2)) == 255).all()
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        pytest.raises(UnreadablePictureError, match="over the limit of"),
+    ):
+        read_picture(path, 4)
     assert not caught
 
 
@@ -81,7 +81,6 @@ def test_a_zip_need_not_say_that_its_names_are_utf_8(tmp_path):
     contents = path.read_bytes().replace(b"XXpfel", "Äpfel".encode())
     path.write_bytes(contents.replace(b"KYse", "Käse".encode("cp437")))
     assert set(survey(path).class_names) == {"Äpfel", "Käse", "Öl"}
-    assert set(survey(path, reading=2).class_names) == {"├äpfel", "Käse", "Öl"}
 
 
 @pytest.mark.parametrize("archive", ["set.zip", "set.tgz"])
@@ -89,7 +88,7 @@ def test_a_zip_need_not_say_that_its_names_are_utf_8(tmp_path):
 def test_countless_folders_are_refused_and_none_is_left(
     tmp_path, home, monkeypatch, archive, depth, cause
 ):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 10**6)
+    monkeypatch.setattr(unpacking, "ALWAYS_ALLOWED_BYTES", 10**6)
     path = pack(tmp_path / archive, {f"{n}/{'a/' * depth}1.png": b"" for n in range(40)})
     with pytest.raises(InputError, match=cause):
         survey(path)

@@ -58,7 +58,7 @@ def leads_to_truth(root, truth, keys, steps=3):
     table = {Path(r.file).relative_to(root): (r.class_name, r.split) for r in found.rows}
     if table == truth and not faults(found):
         return True
-    readings = [keys_of(r) for doubt in found.doubts for r in doubt.readings if not r.taken]
+    readings = [keys_of(r) for doubt in found.ambiguities for r in doubt.options if not r.taken]
     return steps > 0 and any(leads_to_truth(root, truth, keys | r, steps - 1) for r in readings)
 
 

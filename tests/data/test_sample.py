@@ -10,7 +10,7 @@ NAMES = {"zero": 0, "three": 3, "four": 4, "six": 6, "seven": 7}
 
 def test_one_label_is_wrong_and_no_image_comes_twice(tmp_path):
     assert call("sample", tmp_path).status == 0
-    labels, files = load_digits(8).train.labels, sorted(tmp_path.rglob("*.png"))
+    labels, files = load_digits().train.labels, sorted(tmp_path.rglob("*.png"))
     digit_of = {file: labels[int(file.stem)] for file in files}
     wrong = [f for f in files if NAMES.get(f.parent.name, digit_of[f]) != digit_of[f]]
     assert [(file.relative_to(tmp_path).as_posix(), digit_of[file]) for file in wrong] == [

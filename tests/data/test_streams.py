@@ -4,7 +4,6 @@ import errno
 import shutil
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -15,7 +14,7 @@ from birt_engine.common import control_groups, memory_limit
 from birt_engine.common.progress import no_progress
 from birt_engine.config.schema.data import Data
 from birt_engine.data.cache import decoded
-from birt_engine.data.cache.row_files import DECODED, RowFiles
+from birt_engine.data.cache.row_cache import RowCache, entries_in
 from birt_engine.data.images import formats
 from birt_engine.data.images.image_set import MappedRows
 from birt_engine.data.overview import survey_data
@@ -82,7 +81,6 @@ def test_numbered_classes_are_learnt_in_their_order_or_in_a_list_of_them(root):
     assert load(root).task_names == [["1", "2"], ["10"]]
     assert load(root, class_order=[10, 1, 2]).class_names == ["10", "1", "2"]
     assert load(root, class_order=[2, 0, 1]).class_names == ["10", "1", "2"]
-    assert load(root).fingerprint == load(root, reading=1).fingerprint
 
 
 @pytest.mark.parametrize(("classes", "sizes"), [(2, [2]), (5, [3, 2]), (11, [3, 2, 2, 2, 2])])
@@ -93,10 +91,10 @@ def test_auto_gives_up_to_five_tasks_of_two_classes(root, classes, sizes):
 
 def test_held_out_by_name_a_class_owes_nothing_to_the_others(root):
     draw(root, "{}", 10)
-    before = set(load(root, hold_out="name").evaluation.files)
-    assert before != set(load(root, hold_out="name", split_seed=1).evaluation.files)
+    before = set(load(root).evaluation.files)
+    assert before != set(load(root, split_seed=1).evaluation.files)
     draw(root, "{}", 10, ["aardvark"])
-    assert before < set(load(root, hold_out="name").evaluation.files)
+    assert before < set(load(root).evaluation.files)
     lesson = load_lesson(Data(path=str(root / "bee")), no_progress)
     assert (lesson.task_names, counts(lesson)) == ([["bee"]], [(8, 2)])
     assert set(lesson.evaluation.files) < before
@@ -162,7 +160,7 @@ def test_a_picture_that_was_resized_and_saved_again_is_a_near_duplicate(root):
     picture.save(root / "train/ant/photo.png")
     picture.resize((120, 120)).save(root / "test/ant/copy.jpg", quality=85)
     (warning,) = load(root, image_size=32).warnings
-    assert "1 of 7 test images are near duplicates" in warning
+    assert "1 of 7 test images are in one group with" in warning
     assert "test/ant/copy.jpg = train/ant/photo.png" in warning
 
 
@@ -172,13 +170,12 @@ def test_unequal_classes_and_odd_pictures_are_warned_of(root):
     Image.new("RGB", (8, 8), "red").save(root / "ant/blank.png")
     noise(0, (64, 64)).save(cut := root / "ant/cut.jpg")
     cut.write_bytes(cut.read_bytes()[:-2])
-    for peak in (4000, 9000):
-        Image.fromarray(np.eye(8, dtype=np.uint16) * peak).save(root / f"ant/{peak}.png")
+    noise(1).save(root / "ant/film.gif", save_all=True, append_images=[noise(2)])
     stream = load(root)
     assert warned(stream, "very unequal", "balanced accuracy")
     assert warned(stream, "Blank", "blank.png")
     assert warned(stream, "Truncated", "cut.jpg")
-    assert warned(stream, "data.white_level=16383")
+    assert warned(stream, "several frames", "film.gif")
 
 
 def test_heic_without_its_extra_is_warned_of(root):
@@ -224,8 +221,8 @@ def test_a_stop_keeps_what_is_decoded_and_a_damaged_cache_is_made_again(root, ho
     draw(root, "{}")
     with pytest.raises(KeyboardInterrupt):
         load_stream(preset_for(root), stop)
-    (pixels,) = home.glob("cache/images/*/pixels")
-    assert len(RowFiles(pixels.parent, DECODED).read_index()) == 8
+    (pixels,) = home.glob("cache/images/*/rows")
+    assert len(entries_in(pixels.parent)) == 8
     pixels.write_bytes(pixels.read_bytes() + b"half a row")
     resumed = load(root)
     pixels.write_bytes(pixels.read_bytes()[:100])
@@ -238,14 +235,14 @@ def test_the_cache_does_not_grow_without_end(root, home):
         draw(root, "{}")
         load(root)
     (index,) = home.glob("cache/images/*/index")
-    assert len(RowFiles(index.parent, DECODED).read_index()) <= 30
+    assert len(entries_in(index.parent)) <= 30
 
 
 def test_a_cache_that_cannot_be_written_names_the_remedy(root, home):
     draw(root, "{}")
     full = OSError(errno.ENOSPC, "No space left on device")
     with (
-        mock.patch.object(RowFiles, "write", side_effect=full),
+        mock.patch.object(RowCache, "_write", side_effect=full),
         pytest.raises(InputError, match="No space"),
     ):
         load(root)

@@ -7,10 +7,10 @@ import zipfile
 import pytest
 
 from birt_engine import InputError
-from birt_engine.data.layouts.checks import spelling
 from birt_engine.data.layouts.image_index import ImageIndex
+from birt_engine.data.layouts.names import spelling
 from birt_engine.data.layouts.table import Survey
-from tests.data.drawing import ABC, counts, each, faults, lay, offered, survey, touch
+from tests.data.drawing import ABC, counts, each, lay, offered, survey, touch
 from tests.data.test_label_files import IMAGES, table, write
 
 RECORDS = [{"file_name": file, "width": 8, "label": name} for file, name in IMAGES.items()]
@@ -67,16 +67,15 @@ def test_json_groups_give_the_splits(root):
     assert counts(survey(root)) == {"train": each(1), "test": each(1)}
 
 
-def test_json_lines_in_each_split_are_offered_together(tmp_path):
+def test_json_lines_in_each_split_are_read_together(tmp_path):
     for split in ("train", "test"):
         records = [
             r | {"file_name": f"part{n % 2}/{r['file_name']}"} for n, r in enumerate(RECORDS)
         ]
         touch(tmp_path / split, *(record["file_name"] for record in records))
         (tmp_path / split / "metadata.jsonl").write_text("\n".join(map(json.dumps, records)))
-    assert offered(survey(tmp_path)) == [{"labels": "none"}, {"labels": "*metadata.jsonl"}]
-    found = survey(tmp_path, labels="*metadata.jsonl")
-    assert (counts(found), found.cautions) == ({"train": each(2), "test": each(2)}, [])
+    for found in (survey(tmp_path), survey(tmp_path, labels="*metadata.jsonl")):
+        assert (counts(found), found.cautions) == ({"train": each(2), "test": each(2)}, [])
 
 
 def test_captions_and_sizes_are_no_classes(root):
@@ -147,7 +146,7 @@ def test_the_row_of_a_missing_image_labels_no_namesake(tmp_path):
 
 def test_a_label_files_own_folder_is_known_with_either_slash():
     images = ["C:\\set\\train\\1.png", "C:\\set\\test\\1.png"]
-    index = ImageIndex([], Survey("C:\\set", "C:\\set"), matches_ends=True)
+    index = ImageIndex([], Survey("C:\\set", "C:\\set"))
     assert index.likeliest(images, "C:\\set\\test\\labels.csv", "train") == images[1:]
 
 
@@ -236,21 +235,6 @@ def test_one_endless_row_does_not_widen_the_others(root):
     found, (_, peak) = survey(root), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert (table(found), peak < 30_000_000) == (IMAGES, True)
-
-
-def test_the_second_reading_keeps_what_its_stored_runs_found(tmp_path):
-    lay(root := tmp_path / "folders", "{}", classes=["#recycle", "01", "1"])
-    assert survey(root, reading=2).class_names == ["01", "1", "#recycle"]
-    touch(root := tmp_path / "eel", *IMAGES)
-    (root / "a.json").write_text(json.dumps(RECORDS))
-    write(root / "b.csv", "{file},{name}é", encoding="cp1252")
-    write(root / "c.csv", "/srv/0a1b2c3d-{file},{name}")
-    for file, name in IMAGES.items():
-        (root / file).with_suffix(".cls").write_text(name)
-    assert survey(root, reading=2).class_names == ["eel"]
-    assert "data.labels must say" in faults(survey(root))
-    (root / "d.csv").write_text("file,ant,bee\n101.png,1,1\n102.png,0,1\n103.png,1,0\n")
-    assert survey(root, reading=2).class_names == ["0", "1"]
 
 
 @pytest.mark.parametrize("mark", ["NaN", "#N/A", "#DIV/0!", "Unlabeled"])

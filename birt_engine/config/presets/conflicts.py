@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from birt_engine.backbones.sizes import backbone_conflicts
 from birt_engine.common.errors import Problem
 from birt_engine.config.presets.known_data import KNOWN_DATA
 from birt_engine.config.presets.tasks import listed_order, order_faults
@@ -22,88 +23,16 @@ def _conflict(key: str, other_key: str, message: str) -> Conflict:
 
 def find_conflicts(preset: CommonSettings) -> list[Conflict]:
     """The conflicts that show without opening the data."""
-    conflicts = list(_path_conflicts(preset))
-    if preset.model.pretrained:
-        conflicts = [*_pretrained_conflicts(preset), *conflicts]
-    else:
-        conflicts = [*_model_conflicts(preset), *_stem_conflicts(preset), *conflicts]
+    conflicts = [
+        *(_conflict(*each) for each in backbone_conflicts(preset)),
+        *_path_conflicts(preset),
+    ]
     if method_named(preset.method).needs_pretrained and not preset.model.pretrained:
         message = f"must be set for the method {preset.method}"
         conflicts.append(_conflict("model.pretrained", "method", message))
     if known := KNOWN_DATA.get(preset.data.dataset):
         conflicts += class_conflicts(preset, known.class_names)
     return conflicts
-
-
-def _pretrained_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
-    for name in ("replay_flip", "replay_shift"):
-        if getattr(preset.augment, name):
-            yield _conflict(
-                f"augment.{name}", "model.pretrained", "must be 0 with a pretrained model"
-            )
-    if preset.model.stem != "patches":
-        yield _conflict("model.stem", "model.pretrained", "must be patches with a pretrained model")
-
-
-def _model_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
-    model, size = preset.model, preset.data.image_size
-    if model.width % model.heads:
-        message = f"must be a multiple of model.heads ({model.heads}), not {model.width}"
-        yield _conflict("model.width", "model.heads", message)
-    if model.stem == "filters":
-        return
-    if size % model.patch_size:
-        message = f"must divide data.image_size ({size}), and {model.patch_size} does not"
-        yield _conflict("model.patch_size", "data.image_size", message)
-    if model.encoder_blocks < 0:
-        yield _conflict(
-            "model.encoder_blocks",
-            "model.pretrained",
-            "must be 0 or more, unless model.pretrained is set",
-        )
-    if model.encoder_blocks >= model.blocks:
-        message = f"must be less than model.blocks ({model.blocks}), so that f keeps a block"
-        yield _conflict("model.encoder_blocks", "model.blocks", message)
-
-
-def _stem_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
-    model, size = preset.model, preset.data.image_size
-    if model.stem == "filters":
-        yield from _filter_conflicts(preset)
-        return
-    if model.stem == "patches":
-        for name in ("replay_flip", "replay_shift"):
-            if getattr(preset.augment, name):
-                yield _conflict(
-                    f"augment.{name}", "model.stem", "must be 0 unless model.stem is conv"
-                )
-        return
-    if model.encoder_blocks:
-        yield _conflict(
-            "model.encoder_blocks", "model.stem", "must be 0 with the conv stem, which is g"
-        )
-    if model.stem_channels % 4:
-        yield _conflict("model.stem_channels", "model.stem", "must be a multiple of 4")
-    if model.patch_overlap:
-        yield _conflict("model.patch_overlap", "model.stem", "must be 0 with the conv stem")
-    if model.patch_size % 2 or size % (2 * model.patch_size):
-        message = f"must be even, and divide half of data.image_size ({size}), with the conv stem"
-        yield _conflict("model.patch_size", "data.image_size", message)
-
-
-def _filter_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
-    model, size = preset.model, preset.data.image_size
-    if model.encoder_blocks:
-        message = "must be 0 with the filters stem, which is g"
-        yield _conflict("model.encoder_blocks", "model.stem", message)
-    if model.filter_size > size:
-        message = f"must be at most data.image_size ({size}), not {model.filter_size}"
-        yield _conflict("model.filter_size", "data.image_size", message)
-    if model.blocks and model.stem_channels > (responses := 4 * model.all_filters):
-        message = f"must be at most {responses}, 4 for each of model.filters and colour_filters"
-        yield _conflict("model.stem_channels", "model.filters", message)
-    if model.blocks and preset.augment.replay_shift:
-        yield _conflict("augment.replay_shift", "model.stem", "must be 0 unless model.stem is conv")
 
 
 def _path_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
@@ -117,18 +46,6 @@ def _path_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     if data.scenario == "domains" and data.dataset != "folder":
         message = f"must be classes, as {data.dataset} has no domains"
         yield _conflict("data.scenario", "data.dataset", message)
-    if data.reading == 1:
-        for name in (
-            "classes",
-            "labels",
-            "label_column",
-            "train",
-            "test",
-            "validation",
-            "scenario",
-        ):
-            if getattr(data, name) != Data.model_fields[name].default:
-                yield _conflict(f"data.{name}", "data.reading", "needs data.reading=2")
 
 
 def task_conflicts(data: Data, class_names: Sequence[str]) -> Iterator[Conflict]:

@@ -29,7 +29,6 @@ _OF_ONE_PATH = (
     "test",
     "validation",
     "domain_level",
-    "reading",
 )
 # What the weights and the stored rows were made with, and what the new path decides.
 _FIXED = (
@@ -41,6 +40,7 @@ _FIXED = (
     "data.path",
     "data.image_size",
     "data.resize",
+    "data.interpolation",
     "data.tasks",
 )
 _FREE = (
@@ -63,9 +63,9 @@ def for_other_images(preset: Preset, path: str | Path, overrides: Mapping[str, A
     if settings["data.path"] == data.path:
         dropped.remove("scenario")  # it says which folders are classes
     else:
-        dropped += [*_OF_ONE_PATH, *["classes"] * (data.classes == "filename")]
-        if data.reading == 1:
-            settings["data.white_level"] = 65535  # as its model saw deep grey
+        dropped += _OF_ONE_PATH
+        dropped += ["classes"] if data.classes == "filename" else []
+        dropped += ["group"] if data.group == "none" else []
     settings |= {f"data.{name}": None for name in dropped} | {"evaluation.every_steps": None}
     source = f"of {preset.name}, with its overrides"
     asked = anchor_path(flatten(overrides), Path.cwd())

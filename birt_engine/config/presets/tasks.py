@@ -1,6 +1,5 @@
 """The arithmetic of cutting classes into tasks, and images into splits and shares."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -26,30 +25,14 @@ def task_ranges(sizes: Sequence[int]) -> list[range]:
     return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def class_order(data: Data, class_names: Sequence[str]) -> list[int]:
-    """The data set's labels, in the order of learning."""
-    return in_order(listed_order(data, class_names), data.class_order_seed, class_names)
-
-
 def listed_order(data: Data, class_names: Sequence[str]) -> Sequence[int | str]:
     """Numbers are the names of numbered classes where they can be, and otherwise labels."""
     order = data.class_order
-    if isinstance(order, list) and data.reading > 1 and all(map(str.isdecimal, class_names)):
+    if isinstance(order, list) and all(map(str.isdecimal, class_names)):
         by_number: dict[int | str, str] = {int(name): name for name in class_names}
         if len(by_number) == len(class_names) and set(order) <= by_number.keys():
             return [by_number[number] for number in order]
     return order
-
-
-def in_order(order: Sequence[int | str], seed: int, names: Sequence[str]) -> list[int]:
-    """Places in `names`. `order` is `natural`, a shuffle's name, or a list of places or names."""
-    places = range(len(names))
-    if order == "natural":
-        return list(places)
-    if order in ("shuffled", "seed"):
-        # Sorting by a hash gives the same order under every version of Python and NumPy.
-        return sorted(places, key=lambda place: hashlib.sha256(b"%d %d" % (seed, place)).digest())
-    return [names.index(entry) if isinstance(entry, str) else entry for entry in order]
 
 
 def order_faults(order: Sequence[int | str], names: Sequence[str]) -> str:

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from birt_engine.config.schema.section import (
-    NO_EFFECT_ON_RESULTS,
     AnySpelling,
     Count,
     Section,
@@ -15,6 +14,8 @@ from birt_engine.config.schema.section import (
 
 STORED = "stored with a run"  # the context in which a run's own preset is validated
 PROTOCOL_KEYS = ("shots", "imbalance", "blur")
+# With `image_size`, all that decides which pixels an image file gives.
+PICTURE_KEYS = ("resize", "interpolation", "colour_profiles", "grey_range", "white_level")
 Order = Annotated[Literal["natural", "shuffled", "seed"], AnySpelling]
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 Depth = Annotated[int, Field(ge=1, le=100)]
@@ -23,6 +24,12 @@ Depth = Annotated[int, Field(ge=1, le=100)]
 def _as_list(value: object) -> object:
     """One pattern needs no brackets, even if it is a folder's number."""
     return [str(value)] if type(value) in (str, int) else value
+
+
+def _ascending(ends: list[float]) -> list[float]:
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ValueError("must be two numbers, the one for black and a larger one for white")
+    return ends
 
 
 def _dataset_spelling(choice: object) -> object:
@@ -59,13 +66,19 @@ class Data(Section):
     )
     labels: Name | None = Field(
         None,
-        description="A CSV, TSV, JSON or list file of images and classes, relative to `data.path`; "
+        description="A table, a list or a labelling tool's export, relative to `data.path`; "
         "a pattern with `*`; or `none`. Unset, one is looked for where folders give no classes.",
     )
     label_column: Depth | Name | None = Field(
         None,
         description="The label file's column of classes, by its heading or its number from 1. "
         "Unset, the likeliest.",
+    )
+    group: Name | None = Field(
+        None,
+        description="What marks related images, which stay on one side of every split: a label "
+        "file's column, a regular expression on the files' names such as `^(P\\d+)_`, or `none`. "
+        "Unset, a column like `patient_id`. Copies of a picture are grouped unless it is `none`.",
     )
     train: Name | None = Field(
         None,
@@ -93,10 +106,27 @@ class Data(Section):
         description="How an image file becomes square: `squeeze` keeps all of it, and `crop` "
         "keeps its proportions and its centre.",
     )
+    interpolation: Annotated[Literal["auto", "bilinear", "bicubic"], AnySpelling] = Field(
+        "auto",
+        description="The filter that squeezes or enlarges images. `auto` is the one that a "
+        "pretrained model's own files name, and otherwise bilinear. Cropping is always bicubic.",
+    )
+    colour_profiles: bool = Field(
+        True, description="Apply a picture's colour profile, and TIFF's WhiteIsZero, as viewers do."
+    )
+    grey_range: (
+        Annotated[Literal["each"], AnySpelling]
+        | Annotated[list[float], AfterValidator(_ascending)]
+        | None
+    ) = Field(
+        None,
+        description="The values that are black and white in grey images of over 8 bits, or `each` "
+        "to guess them for each image. Unset, a run measures its training images and stores this.",
+    )
     white_level: Annotated[int, Field(ge=1, le=2**32)] | None = Field(
         None,
-        description="The value that is white in integer grey images of over 8 bits. Unset, for "
-        "each image the first of 255, 4095 and 65535 that it does not pass.",
+        description="The value that is white in integer grey images of over 8 bits, where 0 is "
+        "black. Unset, `data.grey_range` decides.",
     )
     scenario: Annotated[Literal["classes", "domains"], AnySpelling] = Field(
         "classes",
@@ -118,6 +148,11 @@ class Data(Section):
         "run's own seed, or a list of all labels or of all class names.",
     )
     class_order_seed: Seed = Field(0, description="Seeds a `shuffled` order of classes or domains.")
+    class_shuffle: Annotated[Literal["numpy", "hash"], AnySpelling] = Field(
+        "numpy",
+        description="How that seed shuffles: by NumPy's `RandomState`, as published orders do, or "
+        "by sorting on a `hash`.",
+    )
     domain_level: Depth = Field(
         1, description="The depth of the domains' folders: 1 for DOMAIN/CLASS, 2 for CLASS/DOMAIN."
     )
@@ -168,28 +203,13 @@ class Data(Section):
     split_seed: Seed = Field(
         0, description="Seeds which images are held out, and which a protocol picks."
     )
-    hold_out: Annotated[Literal["position", "name"], AnySpelling] = Field(
-        "position",
-        description="What else picks a class's held-out images: its `position` among the classes, "
-        "or its `name` and its files' names, so that other classes change nothing.",
-    )
-    reading: int = Field(
-        3,
-        ge=1,
-        le=3,
-        description="The version of the rules by which `data.path` is read. A stored run or sweep "
-        "keeps the version that it began with, so that it finds the same images and classes.",
-        json_schema_extra=NO_EFFECT_ON_RESULTS,  # a run's fingerprint and tasks tell what it read
+    hold_out: Annotated[Literal["position", "name"], AnySpelling] | None = Field(
+        None,
+        description="What else picks a class's held-out images: its `name` and its files' names, "
+        "so that other classes change nothing, or its `position` among the classes. Unset, `name` "
+        "for your own images, and `position` for the standard sets, whose classes are fixed.",
     )
 
     @property
     def order_follows_seed(self) -> bool:
         return "seed" in (self.class_order, self.domain_order)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_first_reading(cls, values: object, info: ValidationInfo) -> object:
-        """A run stores every key, so one that lacks `reading` is from before there were two."""
-        if info.context == STORED and isinstance(values, dict) and values.get("path"):
-            return {"reading": 1} | values
-        return values

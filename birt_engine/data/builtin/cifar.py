@@ -16,13 +16,12 @@ from birt_engine.data.builtin.download import download
 from birt_engine.data.builtin.source import LabelledImages, Source
 from birt_engine.data.cache.folders import make_room
 from birt_engine.data.cache.lock import InUse, cache_lock
-from birt_engine.data.images.pictures import resize_all
 
 _DATASETS = {"cifar10": CIFAR10, "cifar100": CIFAR100}
 _SIDE = 32
 
 
-def load_cifar(name: str, path: Path | None, side: int, progress: Progress) -> Source:
+def load_cifar(name: str, path: Path | None, progress: Progress) -> Source:
     """`path` holds the official files, their folder or their archive. None downloads them."""
     official, class_names = _DATASETS[name], KNOWN_DATA[name].class_names
     progress(f"Reading {name}", 0, 0)
@@ -36,8 +35,7 @@ def load_cifar(name: str, path: Path | None, side: int, progress: Progress) -> S
         images = [_read_unofficial(folder, files, len(class_names)) for files in lists]
     if any(len(np.unique(split.labels)) < len(class_names) for split in images):
         raise InputError(f"Too few images in {folder}", "Each class needs some in both splits.")
-    train, test = (LabelledImages(resize_all(i.pixels, side), i.labels, i.pixels) for i in images)
-    return Source(class_names, train, test)
+    return Source(class_names, *images)
 
 
 def _unpacked_folder(official: Any, path: Path) -> Path | None:

@@ -6,14 +6,13 @@ import numpy as np
 
 from birt_engine.config.presets.known_data import KNOWN_DATA
 from birt_engine.data.builtin.source import LabelledImages, Source
-from birt_engine.data.images.pictures import resize_all
 
 _SIDE = 8
 _FULL_INK = 16
 
 
-def load_digits(side: int) -> Source:
+def load_digits() -> Source:
     table = np.loadtxt(Path(__file__).with_name("digits.csv.gz"), delimiter=",", dtype=np.int64)
     pixels = (table[:, :-1] * 255 / _FULL_INK).round().astype(np.uint8).reshape(-1, 1, _SIDE, _SIDE)
-    images = LabelledImages(resize_all(pixels, side), table[:, -1], pixels)
+    images = LabelledImages(pixels, table[:, -1])
     return Source(KNOWN_DATA["digits"].class_names, images, test=None)

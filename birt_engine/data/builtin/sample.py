@@ -26,7 +26,7 @@ def write_sample(folder: Path) -> list[SampleFolder]:
     """`folder` must be new or empty. No image is written twice, and each is named for its row."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder", "Give the name of a new folder.")
-    digits = load_digits(8).train
+    digits = load_digits().train
     unused = [iter(np.flatnonzero(digits.labels == digit)) for digit in range(10)]
 
     def write(place: str, digit: int, count: int) -> None:

@@ -11,9 +11,10 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class LabelledImages:
+    """At their own size."""
+
     pixels: Pixels
     labels: Indices
-    originals: Pixels | None = None  # before they were resized
 
 
 @dataclass(frozen=True)

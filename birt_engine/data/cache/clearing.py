@@ -1,7 +1,6 @@
 """Clearing the caches, whole or of some images. A run fills them again when it needs to."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from birt_engine.data.cache.folders import Cache, cache_folders, delete_if_unused, list_caches
 
@@ -16,28 +15,22 @@ def clear_caches(kinds: Collection[str] = ()) -> list[Cache]:
 
 def forget_images(content_digests: Collection[bytes], pixel_digests: Collection[bytes]) -> None:
     """Erases these images from every cache. The other images' pixels and rows stay."""
-    from birt_engine.data.cache import row_files, unpacked_archives  # NumPy is slow to import
+    from birt_engine.data.cache import archives, row_cache  # NumPy is slow to import
 
     contents, digests = set(content_digests), set(pixel_digests)
     if not contents and not digests:
         return
-    caches: dict[str, list[Path]] = {"decoded": [], "encoded": [], "archives": []}
-    for kind, folder in cache_folders():
-        if kind in caches and "-" in folder.name:
-            caches[kind].append(folder)
-        elif kind in caches:  # version 0.1.0 did not record which files a cache came from
-            delete_if_unused(folder)
-    # A file has other pixels at each size, and files that differ in their tags have the same.
-    decoded = [row_files.RowFiles(folder, row_files.DECODED) for folder in caches["decoded"]]
-    encoded = [row_files.RowFiles(folder, row_files.ENCODED) for folder in caches["encoded"]]
-    known = [
-        pair
-        for files in decoded + encoded
-        for pair in files.read_index()[["content", "digest"]].tolist()
+    folders = cache_folders()
+    # The decoded caches go last, as they link the two digests if a kill leaves this to do again.
+    of_rows = [
+        (kind, f) for wanted in ("encoded", "decoded") for kind, f in folders if kind == wanted
     ]
+    # A file has other pixels at each size, and files that differ in their tags have the same.
+    known = [(e.content, e.digest) for _, folder in of_rows for e in row_cache.entries_in(folder)]
     contents |= {content for content, digest in known if digest in digests}
     digests |= {digest for content, digest in known if content in contents}
-    for folder in caches["archives"]:
-        unpacked_archives.erase(folder, contents)
-    for files in encoded + decoded:
-        files.erase(contents, digests)
+    for kind, folder in folders:
+        if kind == "archives":
+            archives.erase(folder, contents)
+    for kind, folder in of_rows:
+        row_cache.erase(folder, kind, lambda e: e.content in contents or e.digest in digests)

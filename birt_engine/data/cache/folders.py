@@ -1,31 +1,33 @@
 """Which folders are birt-tui's caches, how large they are, and the limit on their total size."""
 
 import gc
+import json
 import math
 import os
 import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import Timeout
+from xxhash import xxh3_64_hexdigest
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.files import replace_text
 from birt_engine.common.paths import cache_folder
-from birt_engine.data.cache.checked_files import read_checked
 from birt_engine.data.cache.lock import count_users, lock_of, writing_to_cache
 
 LIMIT_VARIABLE = "BIRT_TUI_CACHE_GB"
 DEFAULT_LIMIT_GB = 20
 MANIFEST_FILE = "manifest"  # of an unpacked archive: each file's size and digest
 _DOWNLOADED = "cifar-10-batches-py|cifar-100-python"
+_HASHED = r"[0-9a-f]{20,32}(-[0-9a-fx]+)?"
 # Each kind's parent folder, and the names that birt-tui gives. Nothing else is ever deleted.
-# Version 0.1.0 wrote the names without the part after the hyphen.
 _PLACES = [
-    ("decoded", "images", r"[0-9a-f]{20}([0-9a-f]{12})?(-\d+(x\d+)*)?"),
-    ("encoded", "encoded", r"[0-9a-f]{20}(-\d+(x\d+)*)?"),
-    ("archives", "archives", r"[0-9a-f]{20}(-[0-9a-f]{12})?"),
+    ("decoded", "images", _HASHED),
+    ("encoded", "encoded", _HASHED),
+    ("archives", "archives", _HASHED),
     ("downloads", "downloads", _DOWNLOADED),
     ("downloads", "", _DOWNLOADED),
 ]
@@ -98,3 +100,22 @@ def make_room(needed: int = 0) -> None:
     for cache in caches:
         if excess > 0 and cache not in spared and delete_if_unused(cache.path):
             excess -= cache.bytes
+
+
+def write_checked(path: Path, value: object) -> None:
+    """A small JSON file in a cache, which starts with its own checksum."""
+    text = json.dumps(value)
+    replace_text(path, f"{_checksum(path, text.encode())}\n{text}")
+
+
+def read_checked(path: Path) -> Any:
+    """None if the file is missing or damaged."""
+    try:
+        checksum, _, text = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return json.loads(text) if checksum == _checksum(path, text).encode() else None
+
+
+def _checksum(path: Path, text: bytes) -> str:
+    return xxh3_64_hexdigest(path.name.encode() + text)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from birt_engine.data.cache.decoded import digest_of
+from birt_engine.data.images.digests import digest_of
 
 _ROWS_AT_ONCE = 256
 
@@ -43,6 +43,7 @@ class Images:
     files: Sequence[str] | None = None
     known_digests: Sequence[bytes] | None = None
     known_identities: Sequence[bytes] | None = None
+    groups: Sequence[str | None] | None = None  # related images share one
 
     @classmethod
     def empty(cls) -> "Images":
@@ -77,7 +78,7 @@ class Images:
         return Images(
             pixels,
             self.labels[places],
-            *map(of_rows, (self.files, self.known_digests, self.known_identities)),
+            *map(of_rows, (self.files, self.known_digests, self.known_identities, self.groups)),
         )
 
     def joined(self, others: "Images") -> "Images":
@@ -94,6 +95,7 @@ class Images:
             [*(self.files or [""] * len(self)), *(others.files or [""] * len(others))],
             [*self.digests(), *others.digests()],
             [*self.identities(), *others.identities()],
+            [*(self.groups or [None] * len(self)), *(others.groups or [None] * len(others))],
         )
 
     def counts(self, classes: int) -> list[int]:

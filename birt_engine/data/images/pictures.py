@@ -2,9 +2,10 @@
 
 import os
 import stat
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -14,19 +15,20 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
 from birt_engine.common.errors import InputError
-from birt_engine.common.memory_limit import check_images_fit
 from birt_engine.config.schema.data import Data
 from birt_engine.data.builtin.source import Pixels
+from birt_engine.data.cache.archives import local_file
 from birt_engine.data.images.formats import picture_formats
+from birt_engine.data.images.tones import as_shown, grey_range_of
 
 ImageSource = str | Path | IO[bytes] | Image.Image
 THUMBNAIL_SIDE = 32
 MOST_PIXELS = 120_000_000
 MOST_JPEG_PIXELS = 300_000_000  # past Pillow's limit, as a JPEG is decoded at a fraction
-WHITE_LEVELS = (255, 4095, 65535)
+# Pictures of more than the first size wait until they fit in the second together, which bounds RAM.
+_LARGE_PIXELS, _MOST_PIXELS_AT_ONCE = 4_000_000, 100_000_000
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _MOST_LOST = 0.25  # of the rows of a JPEG that lacks its end
-_NEARLY_WHITE = 240
 _TURNS = {  # by the value of EXIF's orientation tag
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,8 +48,38 @@ class UnreadablePictureError(InputError):
 class Picture(NamedTuple):
     pixels: Pixels  # (channels, side, side)
     was_cut_short: bool
-    peak: int  # the highest value of a grey image of more than 8 bits, and otherwise 0
+    has_more_frames: bool
+    grey_range: tuple[float, float]  # its darkest and brightest values if it is deep grey, or NaN
     elongation: float  # the longer side over the shorter, before it was made square
+
+
+class _Opened(NamedTuple):
+    image: Image.Image  # upright, in 8 bits
+    was_cut_short: bool
+    has_more_frames: bool
+    grey_range: tuple[float, float]
+
+
+class _PixelBudget:
+    def __init__(self) -> None:
+        self._taken, self._changed = 0, threading.Condition()
+
+    @contextmanager
+    def taking(self, image: Image.Image) -> Iterator[None]:
+        pixels = image.width * image.height
+        share = min(pixels, _MOST_PIXELS_AT_ONCE) if pixels > _LARGE_PIXELS else 0
+        with self._changed:
+            self._changed.wait_for(lambda: self._taken + share <= _MOST_PIXELS_AT_ONCE)
+            self._taken += share
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= share
+                self._changed.notify_all()
+
+
+_budget = _PixelBudget()
 
 
 def read_picture(
@@ -63,35 +95,34 @@ def decode(source: ImageSource, side: int, channels: int, data: Data) -> Picture
     A large JPEG that its caller has already loaded can differ by rounding, as a file is decoded
     at a fraction of its size.
     """
-    with _decoding(source):
-        image, was_cut_short, peak = _as_shown(source, side, channels, data)
+    least_side = side * (4 if data.resize == "squeeze" else 2)  # at which a JPEG loses nothing
+    with _opened(source, least_side, channels, data) as opened:
+        image, was_cut_short, has_more_frames, grey_range = opened
         elongation = max(image.size) / min(image.size)
         if data.resize == "crop":
             image = ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
-        return Picture(_to_pixels(image, side), was_cut_short, peak, elongation)
+        pixels = _to_pixels(image, side, data.interpolation)
+        return Picture(pixels, was_cut_short, has_more_frames, grey_range, elongation)
 
 
 def read_whole(source: ImageSource, side: int, data: Data = _DEFAULTS) -> Image.Image:
-    """In its own proportions, for people to look at. A large JPEG shrinks, but not below `side`."""
-    with _decoding(source):
-        return _as_shown(source, -(-side // (4 if data.resize == "squeeze" else 2)), 3, data)[0]
-
-
-def _as_shown(
-    source: ImageSource, side: int, channels: int, data: Data
-) -> tuple[Image.Image, bool, int]:
-    image, was_cut_short = _load(source, side, data)
-    image, peak = _in_8_bits(image, data) if image.mode[0] in "IF" else (image, 0)
-    if image.has_transparency_data:
-        image = _on_a_ground(_in_mode(image, "RGBA"), data)
-    return _in_mode(image, "L" if channels == 1 else "RGB"), was_cut_short, peak
+    """In its own proportions, for people to look at. A large one shrinks, but not below `side`."""
+    with _opened(source, side, 3, data) as (image, *_):
+        return image.reduce(max(1, min(image.size) // (2 * side)))
 
 
 @contextmanager
-def _decoding(source: ImageSource) -> Iterator[None]:
+def _opened(source: ImageSource, least_side: int, channels: int, data: Data) -> Iterator[_Opened]:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of sizes and tags, which are handled here
     try:
-        yield
+        with ExitStack() as stack:
+            image, was_cut_short = _load(source, least_side, stack)
+            turn, grey_range = _turn_of(image), grey_range_of(image, data)
+            has_more_frames = _has_more_frames(image)
+            # Each step drops the one before it, so that a large picture is held twice at most.
+            image = as_shown(image, "L" if channels == 1 else "RGB", data)
+            image = image if turn is None else image.transpose(turn)
+            yield _Opened(image, was_cut_short, has_more_frames, grey_range)
     except MemoryError:
         raise
     except Exception as error:  # a decoder can raise nearly anything on a damaged file
@@ -110,105 +141,69 @@ def _reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _load(source: ImageSource, side: int, data: Data) -> tuple[Image.Image, bool]:
-    """The upright picture, and whether its file lacks its end."""
+def _load(source: ImageSource, least_side: int, stack: ExitStack) -> tuple[Image.Image, bool]:
+    """The picture, and whether its file lacks its end. `stack` holds its file and its budget."""
     if isinstance(source, str | os.PathLike):
-        if not stat.S_ISREG(os.stat(source).st_mode):  # opening a named pipe would wait for ever
+        path = local_file(source)
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would wait for ever
             raise ValueError("it is not a regular file")
-        with open(source, "rb") as file:
-            return _load_file(file, side, data)
+        source = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    elif isinstance(source, JpegImageFile) and source.tile and source.fp and not source.tell():
+        source = source.fp  # not loaded yet, so its file is still open
     if not isinstance(source, Image.Image):
-        return _load_file(source if source.seekable() else BytesIO(source.read()), side, data)
-    if isinstance(source, JpegImageFile) and source.tile and source.fp and not source.tell():
-        return _load_file(source.fp, side, data)  # not loaded yet, so its file is still open
-    return _upright(_within_limit(source, data)), False
+        file = source if source.seekable() else BytesIO(source.read())
+        file.seek(0)
+        if file.read(len(_JPEG_START)) == _JPEG_START:
+            return _load_jpeg(_JPEG_START + file.read(), least_side, stack)
+        source = Image.open(file, formats=sorted(set(picture_formats().values())))
+    if source.width * source.height > MOST_PIXELS:
+        raise Image.DecompressionBombError
+    stack.enter_context(_budget.taking(source))
+    source.load()
+    return source, False
 
 
-def _load_file(file: IO[bytes], side: int, data: Data) -> tuple[Image.Image, bool]:
-    file.seek(0)
-    if file.read(len(_JPEG_START)) != _JPEG_START:
-        formats = sorted(set(picture_formats().values()))
-        return _upright(_within_limit(Image.open(file, formats=formats), data)), False
-    contents = _JPEG_START + file.read()
-    # A large JPEG decodes far faster at a fraction, and loses nothing at these margins.
-    least_side = side * (4 if data.resize == "squeeze" else 2)
+def _load_jpeg(contents: bytes, least_side: int, stack: ExitStack) -> tuple[Image.Image, bool]:
+    def header(contents: bytes) -> Image.Image:
+        image = JpegImageFile(BytesIO(contents))
+        if image.width * image.height > MOST_JPEG_PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (least_side, least_side))  # a fraction of its size decodes far faster
+        return image
+
+    stack.enter_context(_budget.taking(image := header(contents)))
     try:
-        return _load_jpeg(contents, least_side), False
+        image.load()
+        return image, False
     except OSError:
         # As Pillow's LOAD_TRUNCATED_IMAGES does, which would hold for every thread and format.
-        image = _load_jpeg(contents + _JPEG_END, least_side)
+        image = header(contents + _JPEG_END)
         lost = np.asarray(image.convert("L")) == 128  # the grey that stands for what is missing
         if max(lost.all(axis=0).mean(), lost.all(axis=1).mean()) > _MOST_LOST:
             raise
         return image, True
 
 
-def _load_jpeg(contents: bytes, least_side: int) -> Image.Image:
-    image = JpegImageFile(BytesIO(contents))
-    if image.width * image.height > MOST_JPEG_PIXELS:
-        raise Image.DecompressionBombError
-    image.draft(None, (least_side, least_side))
-    return _upright(image)
+def _has_more_frames(image: Image.Image) -> bool:
+    with suppress(Exception):  # damage after the first frame does no harm
+        return bool(getattr(image, "is_animated", False))
+    return False
 
 
-def _within_limit(image: Image.Image, data: Data) -> Image.Image:
-    """The earlier readings stop only at Pillow's own limit, of 179 megapixels."""
-    if data.reading > 2 and image.width * image.height > MOST_PIXELS:
-        raise Image.DecompressionBombError
-    return image
-
-
-def _upright(image: Image.Image) -> Image.Image:
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also rewrites the tags, and fails if any one is faulty."""
-    image.load()
-    turn = None
     with suppress(Exception):  # a viewer ignores EXIF that it cannot parse
-        turn = _TURNS.get(image.getexif()[ExifTags.Base.Orientation])
-    return image if turn is None else image.transpose(turn)
+        return _TURNS.get(image.getexif()[ExifTags.Base.Orientation])
+    return None
 
 
-def _in_mode(image: Image.Image, mode: str) -> Image.Image:
-    return image if image.mode == mode else image.convert(mode)  # which would copy it
-
-
-def white_level_of(peak: int) -> int:
-    return next((level for level in WHITE_LEVELS if peak <= level), peak)
-
-
-def _in_8_bits(image: Image.Image, data: Data) -> tuple[Image.Image, int]:
-    """Pillow would clip deep grey, not scale it."""
-    grey, peak = np.nan_to_num(np.asarray(image)), 0
-    if image.mode == "F":
-        white_level = 1 if grey.max() <= 1 else max(grey.max(), 255)
-    elif data.reading == 1:
-        white_level = WHITE_LEVELS[-1]
-    else:
-        if grey.min() < 0 and not data.white_level:  # as in CT scans
-            grey = grey.astype(np.int64) - grey.min()
-        peak = max(int(grey.max()), 0)
-        white_level = data.white_level or white_level_of(peak)
-    scaled = (grey / white_level).clip(0, 1) * 255
-    return Image.fromarray(scaled.round().astype(np.uint8)), peak
-
-
-def _on_a_ground(image: Image.Image, data: Data) -> Image.Image:
-    """White, unless the picture is a white shape."""
-    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    is_shape = image.getchannel("A").getbbox() is not None
-    is_white = np.min(on_white.getextrema()) >= _NEARLY_WHITE
-    if data.reading > 1 and is_shape and is_white:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
-    return on_white
-
-
-def resize_all(pixels: Pixels, side: int) -> Pixels:
+def resize_all(pixels: Pixels, side: int, interpolation: str = "auto") -> Pixels:
     count, channels, _, current_side = pixels.shape
     if side == current_side:
         return pixels
-    check_images_fit(count, channels, side)
     resized = np.empty((count, channels, side, side), np.uint8)
     for index, picture in enumerate(pixels):
-        resized[index] = _to_pixels(_to_image(picture), side)
+        resized[index] = _to_pixels(_to_image(picture), side, interpolation)
     return resized
 
 
@@ -222,6 +217,9 @@ def _to_image(picture: Pixels) -> Image.Image:
     return Image.fromarray(picture[0] if len(picture) == 1 else picture.transpose(1, 2, 0))
 
 
-def _to_pixels(image: Image.Image, side: int) -> Pixels:
-    resized = image.resize((side, side), Image.Resampling.BILINEAR)
+def _to_pixels(image: Image.Image, side: int, interpolation: str) -> Pixels:
+    is_cubic = interpolation == "bicubic"
+    resized = image.resize(
+        (side, side), Image.Resampling.BICUBIC if is_cubic else Image.Resampling.BILINEAR
+    )
     return np.stack([np.asarray(channel) for channel in resized.split()])

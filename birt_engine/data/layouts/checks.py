@@ -1,40 +1,40 @@
 """Accounting for all that is not in the table, so that nothing is dropped in silence."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from birt_engine.common.text import at_most, counted, some
 from birt_engine.config.schema.data import Data
 from birt_engine.data.images.formats import HEIC_ENDINGS, ending, is_unread_picture
-from birt_engine.data.layouts.groups import UNSPLIT, Group, class_names_of, images_of
-from birt_engine.data.layouts.listing import Folder
-from birt_engine.data.layouts.numbers import plain_number
-from birt_engine.data.layouts.split_names import NONE
-from birt_engine.data.layouts.table import Split, Survey, at_most, counted, some
+from birt_engine.data.layouts.listing import UNSPLIT, Folder, Subset, class_names_of, images_of
+from birt_engine.data.layouts.names import NONE, Split, spelling
+from birt_engine.data.layouts.table import Survey
+from birt_engine.data.layouts.unpacking import ARCHIVE_ENDINGS
 
 NO_TRAINING_IMAGES = "has no training images"
+NO_IMAGES = "it has no images"
 HEIC_REMEDY = "To read HEIC, install the extra heic, or pip install pillow-heif."
 
 
-def check_groups(
-    groups: Sequence[Group], splits: Mapping[str, Split], data: Data, survey: Survey
+def check_subsets(
+    subsets: Sequence[Subset], splits: Mapping[str, Split], data: Data, survey: Survey
 ) -> None:
-    used = [group for group in groups if group.split in splits]
+    used = [subset for subset in subsets if subset.split in splits]
     if not survey.rows:
-        survey.faults.append("it has no images" + " with a class" * bool(images_of(groups)))
-    trained = [group for group in used if splits[group.split or UNSPLIT] == "train"]
-    hollow = {g.class_name for g in trained if g.class_name and not g.folder.fault}
+        survey.faults.append("it has no images with a class" if images_of(subsets) else NO_IMAGES)
+    trained = [subset for subset in used if splits[subset.split or UNSPLIT] == "train"]
+    hollow = {s.class_name for s in trained if s.class_name and not s.folder.fault}
     for name in sorted(hollow - set(class_names_of(trained))):
         survey.faults.append(f"class {name} {NO_TRAINING_IMAGES}")
-    if unlabelled := images_of(group for group in used if not group.class_name):
+    if unlabelled := images_of(subset for subset in used if not subset.class_name):
         survey.warnings.append(_left_out(unlabelled, "with no class", survey))
     if data.scenario == "domains":
         if homeless := [row.file for row in survey.rows if row.domain is None]:
             survey.faults.append(f"no domain is given for {survey.some_files(homeless)}")
         elif not survey.rows:
             survey.faults.append("data.scenario=domains needs folders like DOMAIN/CLASS")
-    unused = [group for group in groups if group.split not in splits]
+    unused = [subset for subset in subsets if subset.split not in splits]
     survey.warnings += at_most(list(_unused_splits(unused, data, survey)), "split")
     survey.warnings += at_most(list(_alike(survey.class_names)), "pair")
 
@@ -44,18 +44,18 @@ def _left_out(images: Sequence[str], why: str, survey: Survey) -> str:
     return f"Left out {counted(len(images), 'image')} {why}: {survey.some_files(images)}."
 
 
-def _unused_splits(unused: Sequence[Group], data: Data, survey: Survey) -> Iterator[str]:
+def _unused_splits(unused: Sequence[Subset], data: Data, survey: Survey) -> Iterator[str]:
     by_split = defaultdict(list)
-    for group in unused:
-        by_split[group.split].append(group)
-    for split, groups in by_split.items():
-        if not (images := images_of(groups)):
+    for subset in unused:
+        by_split[subset.split].append(subset)
+    for split, subsets in by_split.items():
+        if not (images := images_of(subsets)):
             continue
         if split is None:
             survey.skipped += images
-            places = some(dict.fromkeys(map(_place, (g for g in groups if g.images))))
+            places = some(dict.fromkeys(map(_place, (s for s in subsets if s.images))))
             yield f"Left out {counted(len(images), 'image')} beside the others, in {places}."
-        elif not class_names_of(groups):
+        elif not class_names_of(subsets):
             yield _left_out(images, f"of {split}, which have no class", survey)
         elif data.train or data.test or data.validation == NONE:  # so it is meant
             survey.notes.append(_left_out(images, f"of the split {split}", survey))
@@ -63,16 +63,10 @@ def _unused_splits(unused: Sequence[Group], data: Data, survey: Survey) -> Itera
             yield _left_out(images, f"of the split {split}", survey)
 
 
-def _place(group: Group) -> str:
+def _place(subset: Subset) -> str:
     """The outermost folder that was left out."""
-    parts = group.folder.parts
-    return "/".join(parts[: len(parts) - len(group.parts) + 1]) or "the top folder"
-
-
-def spelling(name: str) -> str:
-    """The same for names that differ only by case, spacing or the spelling of a number."""
-    plain = re.sub(r"[0-9]+(\.[0-9]+)?", lambda number: plain_number(number[0]), name.casefold())
-    return re.sub(r"(?!^-[0-9])[\s_-]+", "", plain)
+    parts = subset.folder.parts
+    return "/".join(parts[: len(parts) - len(subset.parts) + 1]) or "the top folder"
 
 
 def _alike(names: Iterable[str]) -> Iterator[str]:
@@ -86,11 +80,11 @@ def _alike(names: Iterable[str]) -> Iterator[str]:
 
 def check_files(
     folders: Sequence[Folder],
-    groups: Sequence[Group],
+    subsets: Sequence[Subset],
     label_files: Collection[str],
     survey: Survey,
 ) -> None:
-    beside = {group.folder.path for group in groups if group.split is None}
+    beside = {subset.folder.path for subset in subsets if subset.split is None}
     by_parts = {folder.parts: folder for folder in folders}
     left_out = []
     for folder in folders:
@@ -108,7 +102,13 @@ def check_files(
         remedy = HEIC_REMEDY if HEIC_ENDINGS & set(endings) else "Convert them to PNG or JPEG."
         why = f"of a format that is not read ({', '.join(endings)})"
         survey.warnings.append(f"{_left_out(unread, why, survey)} {remedy}")
-    read = {*unread, *map(os.path.normpath, label_files)}
+    if packed := [path for path in others if path.lower().endswith(ARCHIVE_ENDINGS)]:
+        survey.skipped += packed
+        survey.warnings.append(
+            f"Left out {counted(len(packed), 'archive')}: {survey.some_files(packed)}. To read the "
+            "images in one, unpack it, or give it as the path."
+        )
+    read = {*unread, *packed, *map(os.path.normpath, label_files)}
     if others := [path for path in others if path not in read]:
         survey.skipped += others
         count, examples = counted(len(others), "file"), survey.some_files(others)

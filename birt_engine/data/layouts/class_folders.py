@@ -2,55 +2,99 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
 
+from birt_engine.common.text import counted, some
 from birt_engine.config.schema.data import Data
-from birt_engine.data.layouts.groups import Group, images_of
-from birt_engine.data.layouts.listing import Parts
-from birt_engine.data.layouts.split_names import EVERYTHING, is_plain_split, split_of
-from birt_engine.data.layouts.table import Doubt, Reading, Setting, counted, readable, some
-from birt_engine.data.layouts.wrappers import BLAND
+from birt_engine.data.layouts.listing import UNSPLIT, Parts, Subset, images_of
+from birt_engine.data.layouts.names import (
+    EVERYTHING,
+    is_plain_split,
+    plain_number,
+    readable,
+    split_of,
+    tidy,
+)
+from birt_engine.data.layouts.table import Ambiguity, Option, Setting, Survey
 
+_BLAND = {"all", "data", "image", "images", "img", "imgs", "jpg", "jpegimages", "pictures", "png"}
+_NO_CLASS = {"unknown", "unlabeled", "unlabelled"}
 _NUMBERING = re.compile(r"[\W_]*\d[\d\W_]*$")
 _NAME_END = "-!-"  # between a class and a number, so that the class may end in a digit itself
 
 
-def tidy(name: str) -> str:
-    """macOS spells `é` with two code points, and other systems with one."""
-    return unicodedata.normalize("NFC", name)
+def unwrap(subsets: Sequence[Subset], train: str) -> list[Subset]:
+    """Drops the folder names that tell nothing: those around all classes, or inside every one.
+
+    Training's folders go first, as they tell a wrapper from a split's only class.
+    """
+    by_split: dict[str | None, list[Subset]] = defaultdict(list)
+    for subset in subsets:
+        by_split[subset.split].append(subset)
+    beside = by_split.pop(None, [])
+    unwrapped = _unwrap_split(by_split.pop(train, []), set())
+    known = {subset.parts[0] for subset in unwrapped if subset.parts and subset.split is not None}
+    for split, members in by_split.items():
+        members = _unwrap_split(members, known)
+        names = {subset.parts for subset in members if subset.images}
+        if len(names) == 1 and len(only := names.pop()) == 1 and only[0] not in known:
+            name = only[0]
+            if name == split or is_plain_split(name) or name.lower() in _BLAND | _NO_CLASS:
+                members = [subset._replace(parts=()) for subset in members]
+        unwrapped += members
+    return unwrapped + beside
 
 
-def with_evident_classes(groups: Sequence[Group], data: Data) -> Data:
+def _unwrap_split(subsets: list[Subset], known: Collection[str]) -> list[Subset]:
+    beside = []
+    while (wrapper := _wrapper_of(subsets)) and wrapper not in known:
+        beside += [s._replace(split=None) for s in subsets if s.parts[:1] != (wrapper,)]
+        subsets = [s._replace(parts=s.parts[1:]) for s in subsets if s.parts[:1] == (wrapper,)]
+    ends = {s.parts[-1] if len(s.parts) > 1 else None for s in subsets if s.images and s.parts}
+    if len(ends) == 1 and (end := ends.pop()) and end.lower() in _BLAND:
+        subsets = [s._replace(parts=s.parts[:-1]) if len(s.parts) > 1 else s for s in subsets]
+    return [s._replace(parts=tuple(name for name, _ in groupby(s.parts))) for s in subsets] + beside
+
+
+def _wrapper_of(subsets: Sequence[Subset]) -> str | None:
+    """The only folder with images, if most of them are in further folders."""
+    filled = [subset for subset in subsets if subset.images]
+    tops = {subset.parts[0] for subset in filled if subset.parts}
+    deeper = images_of(subset for subset in filled if len(subset.parts) > 1)
+    return tops.pop() if len(tops) == 1 and 2 * len(deeper) > len(images_of(filled)) else None
+
+
+def with_evident_classes(subsets: Sequence[Subset], data: Data) -> Data:
     """Loose files that all mark where their class ends need no `data.classes=filename`."""
-    if data.reading < 3 or data.classes or data.labels:
+    if data.classes or data.labels:
         return data
-    is_marked = (_NAME_END in os.path.basename(image) for g in groups for image in g.images)
-    if len({group.parts for group in groups}) == 1 and all(is_marked):
+    is_marked = (_NAME_END in os.path.basename(image) for s in subsets for image in s.images)
+    if len({subset.parts for subset in subsets}) == 1 and all(is_marked):
         return data.model_copy(update={"classes": "filename"})
     return data
 
 
-def name_classes(groups: Sequence[Group], data: Data) -> list[Group]:
+def name_classes(subsets: Sequence[Subset], data: Data) -> list[Subset]:
     named = []
-    for group in groups:
-        if data.scenario == "domains" and group.split is not None:
-            group = _with_domain(group, data.domain_level - 1)
+    for subset in subsets:
+        if data.scenario == "domains" and subset.split is not None:
+            subset = _with_domain(subset, data.domain_level - 1)
         if data.classes == "filename":
-            named += _by_file_name(group, data)
+            named += _by_file_name(subset, data)
         else:
-            named.append(group._replace(class_name=_class_name(group.parts, data.classes)))
+            named.append(subset._replace(class_name=_class_name(subset.parts, data.classes)))
     return named
 
 
-def _with_domain(group: Group, index: int) -> Group:
-    parts = group.parts
+def _with_domain(subset: Subset, index: int) -> Subset:
+    parts = subset.parts
     if len(parts) <= index:
-        return group
+        return subset
     rest = parts[:index] + parts[index + 1 :]
-    is_wrapped = len(rest) > 1 and rest[0].lower() in BLAND  # DOMAIN/images/CLASS
-    return group._replace(domain=tidy(parts[index]), parts=rest[is_wrapped:])
+    is_wrapped = len(rest) > 1 and rest[0].lower() in _BLAND  # DOMAIN/images/CLASS
+    return subset._replace(domain=tidy(parts[index]), parts=rest[is_wrapped:])
 
 
 def _class_name(parts: Parts, level: str | int | None) -> str | None:
@@ -62,47 +106,68 @@ def _class_name(parts: Parts, level: str | int | None) -> str | None:
     return tidy(parts[:depth][-1])
 
 
-def _by_file_name(group: Group, data: Data) -> list[Group]:
+def _by_file_name(subset: Subset, data: Data) -> list[Subset]:
     by_name = defaultdict(list)
-    for image in group.images:
+    for image in subset.images:
         by_name[_unnumbered(image, data)].append(image)
-    return [group._replace(images=images, class_name=name) for name, images in by_name.items()]
+    return [subset._replace(images=images, class_name=name) for name, images in by_name.items()]
 
 
 def _unnumbered(image: str, data: Data) -> str | None:
     """`cat.12.jpg`, `cat_12.jpg` and `cat (12).jpg` are all `cat`."""
     stem = os.path.splitext(os.path.basename(image))[0]
     name, mark, _ = stem.partition(_NAME_END)
-    return tidy(readable(name if mark and data.reading > 2 else _NUMBERING.sub("", stem))) or None
+    return tidy(readable(name if mark else _NUMBERING.sub("", stem))) or None
 
 
-def folder_doubts(trained: Sequence[Group], data: Data) -> Iterator[Doubt]:
-    """Other readings of the training folders than the one that `data` asks for."""
-    places = list(dict.fromkeys(group.parts for group in trained if group.images and group.parts))
+def join_spellings(subsets: Sequence[Subset], train: str, survey: Survey) -> list[Subset]:
+    """The folder `00007` and the label `7` are one class, spelt as most training images have it."""
+    trained: dict[str, Counter[str]] = defaultdict(Counter)
+    for subset in subsets:
+        if name := subset.class_name:
+            is_trained = subset.split in (train, UNSPLIT)
+            trained[plain_number(name)][name] += len(subset.images) if is_trained else 0
+    twice = [spellings for spellings in trained.values() if len(spellings) > 1]
+    if not twice:
+        return list(subsets)
+    pairs = some(" = ".join(spellings) for spellings in twice)
+    is_surprising = any(len(+spellings) > 1 for spellings in twice)  # within the training images
+    (survey.warnings if is_surprising else survey.notes).append(
+        f"One number in two spellings is read as one class: {pairs}."
+    )
+    chosen = {name: spellings.most_common(1)[0][0] for spellings in twice for name in spellings}
+    return [s._replace(class_name=chosen.get(s.class_name or "", s.class_name)) for s in subsets]
+
+
+def folder_ambiguities(trained: Sequence[Subset], data: Data) -> Iterator[Ambiguity]:
+    """Other ways to read the training folders than the one that `data` asks for."""
+    places = list(
+        dict.fromkeys(subset.parts for subset in trained if subset.images and subset.parts)
+    )
     names = _names(places, data.classes)
     if data.classes is None and any(len(parts) > 1 for parts in places):
         yield _nesting(places, data)
     if data.classes == "leaf" and (repeated := _repeated_leaves(places)) and not _is_grid(places):
         text = f"Folders of the same name were merged: {some(repeated)}."
-        merged = _reading(places, max(map(len, places)), taken=True)
-        yield Doubt(text, [merged, _reading(places, "path")])
+        merged = _option(places, max(map(len, places)), taken=True)
+        yield Ambiguity(text, [merged, _option(places, "path")])
     if data.classes is None and len(names) < 2:
         yield from _names_of_files(images_of(trained), data)
     suspects = [name for name in names if is_plain_split(name) and split_of(name) != "train"]
-    if suspects and len(names) > 1 and not data.train and not any(g.split for g in trained):
+    if suspects and len(names) > 1 and not data.train and not any(s.split for s in trained):
         name = suspects[0]
-        kept = Reading("a class", {"data.train": EVERYTHING}, taken=True)
-        as_split = Reading("a split", {"data.test": name})
-        yield Doubt(f"The folder {name} is named like a split.", [kept, as_split])
+        kept = Option("a class", {"data.train": EVERYTHING}, taken=True)
+        as_split = Option("a split", {"data.test": name})
+        yield Ambiguity(f"The folder {name} is named like a split.", [kept, as_split])
 
 
 def _names(places: Iterable[Parts], level: str | int | None) -> list[str]:
     return list(dict.fromkeys(name for parts in places if (name := _class_name(parts, level))))
 
 
-def _reading(places: Sequence[Parts], level: str | int, taken: bool = False) -> Reading:
+def _option(places: Sequence[Parts], level: str | int, taken: bool = False) -> Option:
     names = _names(places, level)
-    return Reading(f"{counted(len(names), 'class')}: {some(names)}", {"data.classes": level}, taken)
+    return Option(f"{counted(len(names), 'class')}: {some(names)}", {"data.classes": level}, taken)
 
 
 def _repeated_leaves(places: Iterable[Parts]) -> list[str]:
@@ -114,27 +179,27 @@ def _is_grid(places: Sequence[Parts]) -> bool:
     return len(places) == len({parts[:-1] for parts in places}) * len(_names(places, "leaf"))
 
 
-def _nesting(places: Sequence[Parts], data: Data) -> Doubt:
+def _nesting(places: Sequence[Parts], data: Data) -> Ambiguity:
     tops, leaves = _names(places, "top"), _names(places, "leaf")
-    readings = [_reading(places, "top", taken=True), _reading(places, "leaf")]
+    options = [_option(places, "top", taken=True), _option(places, "leaf")]
     if 2 * len(_repeated_leaves(places)) <= len(leaves):
         if len(tops) < len(_names(places, 2)) < len(leaves):
-            readings.append(_reading(places, 2))
-        return Doubt("The class folders have subfolders, which were merged.", readings)
+            options.append(_option(places, 2))
+        return Ambiguity("The class folders have subfolders, which were merged.", options)
     if data.scenario != "domains":
         tasks = f"{len(tops)} domains of {counted(len(leaves), 'class')}, a task each"
-        readings.append(Reading(tasks, {"data.scenario": "domains"}))
+        options.append(Option(tasks, {"data.scenario": "domains"}))
     if len(tops) == 2 and not data.train and not data.test:
         for train, test in (tops, tops[::-1]):
             splits: dict[str, Setting] = {"data.train": train, "data.test": test}
-            readings.append(Reading(f"training on {train} and testing on {test}", splits))
-    return Doubt("The class folders have the same subfolders, which were merged.", readings)
+            options.append(Option(f"training on {train} and testing on {test}", splits))
+    return Ambiguity("The class folders have the same subfolders, which were merged.", options)
 
 
-def _names_of_files(images: Sequence[str], data: Data) -> Iterator[Doubt]:
+def _names_of_files(images: Sequence[str], data: Data) -> Iterator[Ambiguity]:
     counts = Counter(_unnumbered(image, data) for image in images)
     if len(counts) > 1 and None not in counts and min(counts.values()) > 1:
         classes = f"{len(counts):,} classes: {some(map(str, counts))}"
-        by_folder = Reading("one class", {"data.classes": "top"}, taken=True)
-        readings = [by_folder, Reading(classes, {"data.classes": "filename"})]
-        yield Doubt("The files' names may hold their classes.", readings)
+        by_folder = Option("one class", {"data.classes": "top"}, taken=True)
+        options = [by_folder, Option(classes, {"data.classes": "filename"})]
+        yield Ambiguity("The files' names may hold their classes.", options)

@@ -8,9 +8,8 @@ from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from birt_engine.data.images.formats import is_picture, is_unread_picture
-from birt_engine.data.layouts.class_folders import tidy
-from birt_engine.data.layouts.groups import Group
-from birt_engine.data.layouts.split_names import is_plain_split, split_of
+from birt_engine.data.layouts.listing import Subset
+from birt_engine.data.layouts.names import is_plain_split, split_of, tidy
 from birt_engine.data.layouts.table import Survey
 
 _REMEMBERED = 4096
@@ -27,9 +26,9 @@ class ImageIndex:
     Excluded images are found too, so that a row about one is not taken for another image.
     """
 
-    def __init__(self, groups: Iterable[Group], survey: Survey, matches_ends: bool) -> None:
-        self.group_of = {image: group for group in groups for image in group.images}
-        self._excluded, self._matches_ends = survey.excluded, matches_ends
+    def __init__(self, subsets: Iterable[Subset], survey: Survey) -> None:
+        self.subset_of = {image: subset for subset in subsets for image in subset.images}
+        self._excluded = survey.excluded
         self._root_length = len(os.path.join(survey.root, ""))
         self.knows = lru_cache(_REMEMBERED)(self._knows)  # most cells of a file recur
 
@@ -37,7 +36,7 @@ class ImageIndex:
     def _by_tail(self) -> dict[str, list[str]]:
         """By the whole path, marked with a slash, and by each of its tails."""
         by_tail = defaultdict(list)
-        for image in (*self.group_of, *filter(is_picture, self._excluded)):
+        for image in (*self.subset_of, *filter(is_picture, self._excluded)):
             tail = "/" + _key(image[self._root_length : image.rfind(".")])
             while tail:
                 by_tail[tail].append(image)
@@ -49,6 +48,8 @@ class ImageIndex:
 
     def find(self, text: str) -> list[str]:
         """The images that `text` could name, with no folder that they are not in."""
+        if text in self.subset_of:
+            return [text]
         key = _key(text)
         has_ending = is_picture(key) or is_unread_picture(key)
         found = (self._named(key.rpartition(".")[0]) if has_ending else []) or self._named(key)
@@ -64,7 +65,7 @@ class ImageIndex:
 
     def find_by_end(self, text: str) -> list[str]:
         """The images whose paths share the longest end with a URL, or another machine's path."""
-        if not self._matches_ends or "." not in text:
+        if "." not in text:
             return []
         for path in filter(is_picture, [text, *map(unquote, re.split(r"[?&#=]", text))]):
             *folders, name = _key(path).rpartition(".")[0].split("/")
@@ -76,15 +77,29 @@ class ImageIndex:
                 return _spelt_as(path, found)
         return []
 
+    def named_like(self, file: str) -> str | None:
+        """The image that a file such as `labels/train/1.txt` is about: the nearest of its name."""
+        parts = _key(file[self._root_length : file.rfind(".")]).split("/")
+        tails = ["/" + "/".join(parts), *("/".join(parts[n:]) for n in range(len(parts)))]
+        images = next(filter(None, map(self._by_tail.get, tails)), [])
+        splits = set(map(split_of, parts[:-1])) - {None}
+
+        def nearness(image: str) -> tuple[int, bool]:
+            shared = len(set(parts) & set(_key(image[self._root_length :]).split("/")))
+            shared += self._split_of(image) in splits
+            return shared, not image.lower().endswith(".png")  # a PNG may be its mask
+
+        return images[0] if len(images) == 1 else max(images, key=nearness, default=None)
+
     def _split_of(self, image: str) -> str | None:
-        return split_of(group.split or "") if (group := self.group_of.get(image)) else None
+        return split_of(subset.split or "") if (subset := self.subset_of.get(image)) else None
 
     def likeliest(self, images: Sequence[str], label_file: str, split: str) -> list[str]:
         """Of images with one name: those in the label file's folder, then those of its split."""
         folder = _key(label_file).rpartition("/")[0] + "/"
         near = [image for image in images if _key(image).startswith(folder)] or list(images)
         near = [image for image in near if self._split_of(image) == split] or near
-        return [image for image in near if image in self.group_of] or near[:1]
+        return [image for image in near if image in self.subset_of] or near[:1]
 
 
 def _spelt_as(text: str, images: list[str]) -> list[str]:

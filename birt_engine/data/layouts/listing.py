@@ -1,26 +1,22 @@
-"""One walk over a folder. Everything after it works on names alone."""
+"""One walk over a folder or an archive. Everything after it works on names alone."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
+from birt_engine.data.cache.archives import UnpackedArchive, archive_of
 from birt_engine.data.images.formats import is_picture
-from birt_engine.data.layouts.table import readable
+from birt_engine.data.layouts.names import readable
 
 Parts = tuple[str, ...]  # the names of the folders on the way down from the root
-_CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
-# What Windows, Linux and network drives keep at the top of a disk.
-_SYSTEM_FOLDERS = {
-    "#recycle",
-    "#snapshot",
-    "$recycle.bin",
-    "@recently-snapshot",
-    "@recycle",
-    "lost+found",
-    "system volume information",
+UNSPLIT = ""  # the name of the split of images that are in none, and so are trained on
+# What programs leave in folders, and what systems and network drives keep at the top of a disk.
+_CLUTTER = {
+    *("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"),
+    *("#recycle", "#snapshot", "$recycle.bin", "@recently-snapshot", "@recycle"),
+    *("lost+found", "system volume information"),
 }
 _ENTRIES_PER_REPORT = 2000
 
@@ -34,15 +30,33 @@ class Folder(NamedTuple):
     fault: str | None = None  # why it cannot be listed
 
 
-def list_folders(
-    root: str | Path, progress: Progress = no_progress, skips_system_folders: bool = True
-) -> list[Folder]:
+class Subset(NamedTuple):
+    """The images of a folder that share a class, a split and a domain."""
+
+    folder: Folder
+    images: list[str]  # none, for a folder at the end of a branch that holds none
+    parts: Parts  # the folder names that no step of the survey has yet explained
+    split: str | None = UNSPLIT  # as the data calls it; None beside the splits
+    class_name: str | None = None
+    domain: str | None = None
+
+
+def subsets_of(folders: Iterable[Folder]) -> list[Subset]:
+    return [Subset(f, f.images, f.parts) for f in folders if f.images or f.is_leaf]
+
+
+def images_of(subsets: Iterable[Subset]) -> list[str]:
+    return [image for subset in subsets for image in subset.images]
+
+
+def class_names_of(subsets: Iterable[Subset]) -> list[str]:
+    """Of the classes that have images."""
+    return list(dict.fromkeys(s.class_name for s in subsets if s.images and s.class_name))
+
+
+def list_folders(root: str, progress: Progress = no_progress, top: Parts = ()) -> list[Folder]:
     """Each visible folder, followed by those inside it. A link back up is not followed."""
     folders, files = [], 0
-    skipped = _CLUTTER | _SYSTEM_FOLDERS if skips_system_folders else _CLUTTER
-
-    def report() -> None:
-        progress("Looking for images", files, 0)
 
     def entries_of(path: str) -> Iterator[os.DirEntry[str]]:
         nonlocal files
@@ -50,23 +64,30 @@ def list_folders(
             for entry in entries:
                 files += 1
                 if files % _ENTRIES_PER_REPORT == 0:
-                    report()
-                if entry.name[0] != "." and entry.name.lower() not in skipped:
+                    progress("Looking for images", files, 0)
+                if entry.name[0] != "." and entry.name.lower() not in _CLUTTER:
                     yield entry
 
-    report()
-    waiting: list[tuple[str, Parts, tuple[str, ...]]] = [(str(root), (), (os.path.realpath(root),))]
+    def named(path: str) -> str:
+        return root + path[len(local) :]
+
+    progress("Looking for images", 0, 0)
+    archive = archive_of(root)
+    unpacked = UnpackedArchive(archive, progress) if archive else None
+    local = unpacked.file(root) if unpacked else root
+    waiting: list[tuple[str, Parts, tuple[str, ...]]] = [(local, top, (os.path.realpath(local),))]
     while waiting:
         path, parts, real_paths = waiting.pop()
         try:
             inner, images, others = _sort_out(entries_of(path))
         except OSError as error:
             if not parts:
-                raise InputError(f"Cannot read {path}", f"{error.strerror}.") from error
+                raise InputError(f"Cannot read {root}", f"{error.strerror}.") from error
             cause = "is a link to nothing" if not os.path.exists(path) else "cannot be read"
-            folders.append(Folder(path, parts, [], [], True, f"{cause}: {error.strerror}"))
+            folders.append(Folder(named(path), parts, [], [], True, f"{cause}: {error.strerror}"))
             continue
-        folders.append(Folder(path, parts, images, others, not inner))
+        images, others = list(map(named, images)), list(map(named, others))
+        folders.append(Folder(named(path), parts, images, others, not inner))
         for entry in reversed(inner):
             beneath = os.path.join(real_paths[-1], entry.name)
             real = os.path.realpath(beneath) if entry.is_symlink() else beneath
@@ -97,5 +118,5 @@ def _is_pipe_or_device(entry: os.DirEntry[str]) -> bool:
     return not is_file and os.path.exists(entry)
 
 
-def images_under(root: str | Path) -> list[str]:
-    return [image for folder in list_folders(root) for image in folder.images]
+def images_under(root: "str | os.PathLike[str]") -> list[str]:
+    return [image for folder in list_folders(str(root)) for image in folder.images]

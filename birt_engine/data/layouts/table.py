@@ -1,21 +1,20 @@
-"""What a survey finds: one table of images, and all that is doubtful about it."""
+"""What a survey finds: one table of images, and all that is ambiguous or wrong about it."""
 
 import json
 import os
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
-from birt_engine.common.text import printable
-from birt_engine.data.cache.unpacked_archives import UnpackedArchive
+from birt_engine.common.text import at_most, printable
+from birt_engine.common.text import counted as counted
+from birt_engine.common.text import some as some
+from birt_engine.data.layouts.names import Split
+from birt_engine.data.layouts.names import readable as readable
 
-Split = Literal["train", "validation", "test"]
 Setting = str | int | list[str]
-_NAMED = 3
-_LONGEST_NAME = 160
 _MOST_FAULTS = 20
 
 
@@ -24,10 +23,11 @@ class Row(NamedTuple):
     class_name: str
     split: Split
     domain: str | None = None
+    group: str | None = None  # shared by related images; None if it has no relative
 
 
 @dataclass(frozen=True)
-class Reading:
+class Option:
     """One way to read a path, and the preset keys that pick it."""
 
     description: str
@@ -36,7 +36,7 @@ class Reading:
 
     def __str__(self) -> str:
         keys = " ".join(f"{key}={_as_typed(value)}" for key, value in self.settings.items())
-        return f"{keys} for {self.description}" + " (as now)" * self.taken
+        return f"{keys} for {self.description}{' (as now)' if self.taken else ''}"
 
 
 def _as_typed(value: Setting) -> str:
@@ -48,41 +48,56 @@ def _as_typed(value: Setting) -> str:
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Readings that are all plausible. Setting the keys of any one settles it."""
+class Ambiguity:
+    """Ways to read a path that are all plausible. Setting the keys of any one settles it."""
 
     text: str
-    readings: list[Reading]
+    options: list[Option]
 
     def __str__(self) -> str:
-        return f"{self.text} Set {'; or '.join(map(str, self.readings))}."
+        return f"{self.text} Set {'; or '.join(map(str, self.options))}."
 
     def offers(self, key: str) -> bool:
-        return any(key in reading.settings for reading in self.readings)
+        return any(key in option.settings for option in self.options)
+
+    @property
+    def readings(self) -> list[Option]:
+        return self.options
+
+
+Doubt = Ambiguity
+Reading = Option
 
 
 @dataclass
 class Survey:
-    """With faults, the table must not be used. Its doubts may then hold the remedy."""
+    """With faults, the table must not be used. Its ambiguities may then hold the remedy."""
 
     path: str
-    root: str  # the folder that was listed: `path`, or where its archive was unpacked
+    root: str  # the folder or archive to which the names in messages are relative
     rows: list[Row] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)  # of all splits, in their natural order
     split_names: dict[Split, str] = field(default_factory=dict)  # as the data calls them
     layout: list[str] = field(default_factory=list)  # how it was read, in a few phrases
     skipped: list[str] = field(default_factory=list)  # files that are not in the table
     excluded: list[str] = field(default_factory=list)  # those of them that data.exclude matches
-    doubts: list[Doubt] = field(default_factory=list)
+    ambiguities: list[Ambiguity] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    archive: UnpackedArchive | None = field(default=None, compare=False)  # keeps `root` in place
+
+    @property
+    def files(self) -> list[str]:
+        return [row.file for row in self.rows]
+
+    @property
+    def doubts(self) -> list[Ambiguity]:
+        return self.ambiguities
 
     @property
     def cautions(self) -> list[str]:
-        """The doubts and the warnings, as texts."""
-        return [*map(str, self.doubts), *self.warnings]
+        """The ambiguities and the warnings, as texts."""
+        return [*map(str, self.ambiguities), *self.warnings]
 
     def relative(self, path: str) -> str:
         return readable(os.path.relpath(path, self.root))
@@ -98,32 +113,3 @@ class Survey:
             lines.append("Mend or remove these, or change data.path.")
             message = "\n".join(map(printable, lines))
             raise InputError(f"Cannot use the images in {self.path}", message)
-
-
-def readable(name: str) -> str:
-    """A file's name as valid text, whatever its bytes are."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def some(names: Iterable[str], count: int | None = None) -> str:
-    """`ant, bee, cow and 4 more`. Given their `count`, only the first few names are read."""
-    every = list(names if count is None else islice(names, _NAMED))
-    more = (count or len(every)) - _NAMED
-    return ", ".join(map(_shortened, every[:_NAMED])) + f" and {more:,} more" * (more > 0)
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
-
-
-def at_most(lines: Sequence[str], noun: str, most: int = _NAMED) -> list[str]:
-    """The first lines, and one that counts the others, so that all fit on a screen."""
-    if len(lines) <= most + 1:
-        return list(lines)
-    return [*lines[:most], f"And {counted(len(lines) - most, f'more such {noun}')}."]
-
-
-def counted(count: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith("s") else "s")
-    return f"{count:,} {noun if count == 1 else plural}"

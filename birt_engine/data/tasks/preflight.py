@@ -10,10 +10,17 @@ from birt_engine.config.schema.common import CommonSettings
 from birt_engine.config.schema.data import Data
 from birt_engine.data.builtin.tiny_imagenet import survey_tiny_imagenet
 from birt_engine.data.layouts.checks import training_faults
-from birt_engine.data.layouts.legacy_reading import holds_class_folders
+from birt_engine.data.layouts.names import NONE, split_of
 from birt_engine.data.layouts.survey import survey_path
 from birt_engine.data.layouts.table import Survey
 from birt_engine.data.tasks.curriculum import Curriculum, ImageCounts, arrange
+
+
+def with_benchmark_rules(data: Data) -> Data:
+    """A standard set stays as it was published, with whatever copies it has."""
+    return (
+        data if data.dataset == "folder" or data.group else data.model_copy(update={"group": NONE})
+    )
 
 
 def survey_for_training(data: Data, progress: Progress) -> Survey | None:
@@ -21,7 +28,11 @@ def survey_for_training(data: Data, progress: Progress) -> Survey | None:
     if data.path is None:
         return None
     path, known = Path(data.path), KNOWN_DATA.get(data.dataset)
-    if known and path.is_dir() and not holds_class_folders(path):
+    if (
+        known
+        and path.is_dir()
+        and not any(split_of(inner.parent.name) for inner in path.glob("[!.]*/[!.]*/"))
+    ):
         return None
     if data.dataset == "tiny-imagenet":
         survey = survey_tiny_imagenet(path, progress)

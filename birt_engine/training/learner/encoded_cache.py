@@ -19,10 +19,10 @@ from torch import Tensor
 from xxhash import xxh3_128
 
 from birt_engine.backbones.backbone import Backbone
+from birt_engine.common.errors import InputError
 from birt_engine.common.paths import cache_folder
 from birt_engine.common.progress import Progress
-from birt_engine.data.cache.row_cache import RowCache
-from birt_engine.data.cache.row_files import ENCODED, Records, folder_name
+from birt_engine.data.cache.row_cache import Entry, RowCache, folder_name
 from birt_engine.data.images.digests import content_digest
 from birt_engine.data.images.image_set import Images, MappedRows
 from birt_engine.training.learner.encoding import batch_rows, encoder_identity, storing_encoder
@@ -31,14 +31,14 @@ from birt_engine.training.learner.encoding import batch_rows, encoder_identity, 
 def encode_once(backbone: Backbone, splits: Sequence[Images], progress: Progress) -> list[Images]:
     """The same images, as g's outputs."""
     source = _Source(backbone, splits)
-    cache = RowCache(_folder(backbone, source), ENCODED, source.rows)
+    cache = RowCache(_folder(backbone, source), "encoded", source.rows)
     with cache.filling(source.places, progress) as missing:
         size = batch_rows(backbone)
         for start in range(0, len(missing), size):
             progress("Encoding images", start, len(missing))
-            records = source.records(missing[start : start + size])
-            cache.append(records, source.rows(records))
-    places = [np.array([cache.places[d] for d in each], np.int64) for each in source.digests]
+            entries = source.entries(missing[start : start + size])
+            cache.append(entries, source.rows(entries))
+    places = [np.array([cache.entries[d].place for d in each], np.int64) for each in source.digests]
     return [
         replace(images, pixels=MappedRows(cache, own), known_digests=known)
         for images, own, known in zip(splits, places, source.digests, strict=True)
@@ -46,7 +46,7 @@ def encode_once(backbone: Backbone, splits: Sequence[Images], progress: Progress
 
 
 class _Source:
-    """Makes the cache's records and rows from the images, when they are missing or damaged."""
+    """Makes the cache's entries and rows from the images, when they are missing or damaged."""
 
     def __init__(self, backbone: Backbone, splits: Sequence[Images]) -> None:
         self._backbone, self._splits = backbone, splits
@@ -63,19 +63,19 @@ class _Source:
         """A run that finds every row in the cache never builds it."""
         return storing_encoder(self._backbone)
 
-    def records(self, digests: Sequence[bytes]) -> Records:
-        return np.array([(self._content(d), d, 0, 0) for d in digests], ENCODED.record)
+    def entries(self, digests: Sequence[bytes]) -> list[Entry]:
+        return [Entry(digest, self._content(digest), digest) for digest in digests]
 
     def _content(self, digest: bytes) -> bytes:
         """Lets a photo be erased even after its decoded cache has gone."""
         split, row = self.places[digest]
         if files := self._splits[split].files:
-            with suppress(OSError):
+            with suppress(OSError, InputError):
                 return content_digest(files[row])
         return digest
 
-    def rows(self, records: Records) -> NDArray[Any]:
-        places = map(self.places.__getitem__, records["digest"].tolist())
+    def rows(self, entries: list[Entry]) -> NDArray[Any]:
+        places = (self.places[entry.digest] for entry in entries)
         pixels = torch.cat(
             [
                 self._splits[split].pixels[torch.tensor([row for _, row in run])]
@@ -86,7 +86,7 @@ class _Source:
         if self._backbone.device.type != "cpu":  # there, a batch's size changes the last bits
             pixels = torch.cat([pixels, pixels.new_zeros(-len(pixels) % size, *self.image_shape)])
         rows = [self._encode(batch).numpy() for batch in pixels.split(size)]
-        return np.concatenate(rows)[: len(records)]
+        return np.concatenate(rows)[: len(entries)]
 
 
 def _folder(backbone: Backbone, source: _Source) -> Path:
@@ -99,5 +99,5 @@ def _folder(backbone: Backbone, source: _Source) -> Path:
     key, parent = digest.hexdigest()[:20], cache_folder() / "encoded"
     if known := [path for path in parent.glob(f"{key}-*") if path.is_dir()]:
         return known[0]
-    example = source.rows(source.records([next(iter(source.places))]))
+    example = source.rows(source.entries([next(iter(source.places))]))
     return parent / folder_name(key, example.shape[1:])

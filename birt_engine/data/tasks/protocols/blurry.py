@@ -2,28 +2,30 @@
 
 from birt_engine.common.errors import PresetError, Problem
 from birt_engine.config.schema.data import Data
-from birt_engine.data.tasks.protocols.portions import Portions
+from birt_engine.data.tasks.protocols import TaskCounts
+
+STAGE = 3
 
 
-def apply(portions: Portions, data: Data, class_names: list[str]) -> Portions:
+def apply(counts: TaskCounts, data: Data, class_names: list[str]) -> TaskCounts:
     """Every class is met in task 1, so each gives it at least one image."""
-    if not data.blur or len(portions) == 1:
-        return portions
-    blurred: Portions = [{} for _ in portions]
-    sources = [(own, *each) for own, task in enumerate(portions) for each in task.items()]
+    if not data.blur or len(counts) == 1:
+        return counts
+    blurred: TaskCounts = [{} for _ in counts]
+    keys = [(own, *each) for own, task in enumerate(counts) for each in task.items()]
     turn = 0
-    for own, source, count in sources:
+    for own, key, count in keys:
         moved = min(max(1, round(data.blur * count)), count - 1)
         if own and not moved:
-            message = f"needs two training images of each class, and {source[0]} has one"
+            message = f"needs two training images of each class, and {key[0]} has one"
             raise PresetError("for this data", [Problem("data.blur", message)])
-        blurred[own][source] = count - moved
-        others = [task for task in range(len(portions)) if task != own]
+        blurred[own][key] = count - moved
+        others = [task for task in range(len(counts)) if task != own]
         share, spare = divmod(moved, len(others))
         for place, task in enumerate(others):
             # The tasks take turns at the spare images, so that none grows larger than the rest.
             has_spare = (place - turn * bool(share)) % len(others) < spare
             if share + has_spare:
-                blurred[task][source] = share + has_spare
+                blurred[task][key] = share + has_spare
         turn += spare
     return blurred

@@ -1,16 +1,22 @@
-"""Which columns of a label file give the class, the split and the domain."""
+"""A label file as a table, and which columns give the image, class, split, domain and group."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
+from birt_engine.common.text import counted, some
 from birt_engine.config.schema.data import Data
-from birt_engine.data.layouts.sheets import Several, Sheet, UnusableLabelsError
-from birt_engine.data.layouts.split_names import split_of
-from birt_engine.data.layouts.table import Reading, counted, some
+from birt_engine.data.images.formats import is_picture
+from birt_engine.data.layouts.groups import group_heading, stated_group
+from birt_engine.data.layouts.image_index import ImageIndex
+from birt_engine.data.layouts.label_file import Annotation, LabelFile, UnusableLabelsError
+from birt_engine.data.layouts.names import NONE, split_of
+from birt_engine.data.layouts.table import Ambiguity, Option
 
 _CLASS_WORDS = "label|class|category|target|species|breed"
 _CLASS_HEADING = re.compile(_CLASS_WORDS, re.IGNORECASE)
-_PLAIN_CLASS_HEADING = re.compile(
+PLAIN_CLASS_HEADING = re.compile(
     rf"(.*\.)?({_CLASS_WORDS}|choice)(e?s)?(.?(name|text|id))?", re.IGNORECASE
 )
 _SECOND_OPINION = re.compile(r"predict|draft", re.IGNORECASE)
@@ -21,22 +27,97 @@ _NUMBER = re.compile(r"[-+\d.,e]*\d[-+\d.,e]*|")
 _YES, _NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no"}
 _MOST_DOUBLE_ROWS = 0.2  # with more, columns of 0 and 1 are attributes and not classes
 _BOX_COLUMNS = 4
-_MOST_READINGS = 5
+_MOST_OPTIONS = 5
+FILE_HEADING = re.compile(r"file|image|img|path|photo|picture|^id$", re.IGNORECASE)
 
 
-class Columns:
-    """Each of `classes`, `splits` and `domains` has a cell for each row, or is None."""
+class Several(str):
+    """A cell with more than one value, such as the classes of an image that has two."""
 
-    def __init__(self, sheet: Sheet, data: Data) -> None:
-        self._sheet, self._headings, self._data = sheet, sheet.headings, data
-        numbers = (n for n in range(len(sheet.headings)) if n != sheet.file_column)
-        self._free = {n: cells for n in numbers if any(cells := sheet.column(n))}  # not yet taken
-        self.readings: list[Reading] = []  # if the column of classes is in doubt
-        self.may_be_boxes = False
+    values: Sequence[str]
+
+    @classmethod
+    def of(cls, values: Sequence[str]) -> str:
+        """A plain text, unless the values are several."""
+        if len(values) < 2:
+            return "".join(values)
+        cell = cls(" + ".join(values))
+        cell.values = values
+        return cell
+
+
+def values_of(cell: str) -> Sequence[str]:
+    return cell.values if isinstance(cell, Several) else [cell]
+
+
+class Table(NamedTuple):
+    headings: list[str]  # empty texts, if the file has none
+    rows: list[list[str]]  # all of one length
+    file_column: int
+    is_json: bool = False
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows]
+
+
+class ColumnScore(NamedTuple):
+    """Sorts by how likely the column is to be the one of images."""
+
+    images: int = 0  # that it names
+    has_neighbours: bool = False
+    looks: int = 0  # row numbers can name images too, so endings and the heading break a tie
+    is_exact: bool = False
+    earliness: int = 0
+
+    @property
+    def column(self) -> int:
+        return -self.earliness
+
+
+def best_column(rows: Sequence[Sequence[str]], index: ImageIndex) -> ColumnScore:
+    scores = [ColumnScore()]
+    for number, cells in enumerate(zip(*rows, strict=True)):
+        named = set(filter(index.knows, set(cells)))
+        headed = any(FILE_HEADING.search(cell) for cell in cells[:3])
+        is_exact = any(map(index.find, named))  # or else they are URLs, or foreign paths
+        looks = 2 * (any(map(is_picture, named)) or (bool(named) and not is_exact)) + headed
+        scores.append(ColumnScore(len(named), len(rows[0]) > 1, looks, is_exact, -number))
+    return max(scores)
+
+
+def annotations_of(table: Table, file: LabelFile) -> Iterator[Annotation]:
+    columns, absent = _Columns(table, file.data), [None] * len(table.rows)
+    file.may_lack_classes, file.unused_columns = columns.may_lack_classes, columns.free_names
+    if len(options := columns.options) > 1:
+        file.ambiguities.append(
+            Ambiguity(f"Several columns of {file.name} could be the class.", options)
+        )
+    elif options:
+        options.append(Option("no label file", {"data.labels": NONE}))
+        file.ambiguities.append(Ambiguity(f"No column of {file.name} looks like a class.", options))
+    classes = map(values_of, columns.classes or [""] * len(absent))
+    others = (cells or absent for cells in (columns.splits, columns.domains, columns.groups))
+    return map(Annotation, table.column(table.file_column), classes, *others)
+
+
+class _Columns:
+    """Each of `classes`, `splits`, `domains` and `groups` has a cell for each row, or is None."""
+
+    def __init__(self, table: Table, data: Data) -> None:
+        self._table, self._headings, self._data = table, table.headings, data
+        numbers = (n for n in range(len(table.headings)) if n != table.file_column)
+        self._free = {n: cells for n in numbers if any(cells := table.column(n))}  # not yet taken
+        self.options: list[Option] = []  # if the column of classes is ambiguous
+        self.may_lack_classes = False
         classes = self._take_chosen(data.label_column)
         self.splits = self._take_splits()
         self.domains = self._take_domains() if data.scenario == "domains" else None
+        heading = group_heading(tuple(self._headings[n] for n in self._free), data.group)
+        subjects = self._free.pop(self._headings.index(heading), []) if heading else []
+        self.groups = list(map(cache(partial(stated_group, heading or "")), subjects))
         self.classes = classes or self._one_hot() or self._likeliest()
+        if not self.classes and subjects and not data.group:  # they may be what is told apart
+            self.classes, self.may_lack_classes = subjects, True
 
     @property
     def free_names(self) -> list[str]:
@@ -71,7 +152,7 @@ class Columns:
         return self._free.pop(headed[0]) if headed else None
 
     def _plainly_headed(self) -> list[int]:
-        return [n for n in self._free if _PLAIN_CLASS_HEADING.fullmatch(self._headings[n])]
+        return [n for n in self._free if PLAIN_CLASS_HEADING.fullmatch(self._headings[n])]
 
     def _one_hot(self) -> list[str] | None:
         """A column for each class, with a 1 in just one of them, but for a few rows."""
@@ -79,11 +160,9 @@ class Columns:
         flags = [number for number, cells in self._free.items() if set(cells) <= spellings]
         if len(flags) < 2 or not all(self._headings[number] for number in flags):
             return None
-        rows = self._sheet.rows
+        rows = self._table.rows
         classes = [Several.of([self._headings[n] for n in flags if row[n] in _YES]) for row in rows]
         doubles = sum(isinstance(name, Several) for name in classes)
-        if self._data.reading < 3:
-            return None if doubles else classes
         is_clean = not doubles and len(set(classes) - {""}) > 1
         rivals = [self._free[number] for number in self._plainly_headed()]
         if not is_clean:
@@ -95,11 +174,11 @@ class Columns:
     def _candidates(self, named: Sequence[int]) -> list[int]:
         """Columns that are headed like classes, or else those whose values recur."""
         headed = [number for number in self._free if _CLASS_HEADING.search(self._headings[number])]
-        plain = self._plainly_headed() if self._data.reading > 2 else []
+        plain = self._plainly_headed()
         varied = [number for number, cells in self._free.items() if _is_varied(cells)]
-        if self._sheet.is_json:  # which is as often about sizes or captions
+        if self._table.is_json:  # which is as often about sizes or captions
             return plain or headed or [n for n in varied if n in named or not self._headings[n]]
-        is_serial = len(self._free) == 1 and not named and self._sheet.file_column > 0
+        is_serial = len(self._free) == 1 and not named and self._table.file_column > 0
         return headed or plain or varied or ([] if is_serial else list(named or self._free))
 
     def _likeliest(self) -> list[str] | None:
@@ -108,34 +187,34 @@ class Columns:
 
         def rank(number: int) -> tuple[bool, bool, bool]:
             heading = self._headings[number]
-            is_second = self._sheet.is_json and bool(_SECOND_OPINION.search(heading))
+            is_second = self._table.is_json and bool(_SECOND_OPINION.search(heading))
             return is_second, number not in named, heading.lower().endswith("_id")
 
         if not (ranked := sorted(self._candidates(named), key=rank)):
             return None
         best, cells = ranked[0], self._free[ranked[0]]
         is_headed = _CLASS_HEADING.search(self._headings[best])
-        self.may_be_boxes = not (named or is_headed) and len(self._free) >= _BOX_COLUMNS
+        self.may_lack_classes = not (named or is_headed) and len(self._free) >= _BOX_COLUMNS
         if best in named and not self._headings[best] and len(ranked) - len(named) >= _BOX_COLUMNS:
             ranked = [number for number in ranked if number in named]  # a class, and then its box
         rivals = [
             n for n in ranked[1:] if not same_grouping(zip(cells, self._free[n], strict=True))
         ]
         if rivals or (not is_headed and self._is_unlikely(best)):
-            self.readings = [self._reading(n, n == best) for n in [best, *rivals][:_MOST_READINGS]]
+            self.options = [self._option(n, n == best) for n in [best, *rivals][:_MOST_OPTIONS]]
         return cells
 
     def _is_unlikely(self, number: int) -> bool:
         """It is headed like a measure, or the column that is headed like a class is empty."""
-        is_headed = any(map(_PLAIN_CLASS_HEADING.fullmatch, self._headings))
+        is_headed = any(map(PLAIN_CLASS_HEADING.fullmatch, self._headings))
         return bool(_MEASURE_HEADING.search(self._headings[number])) or (
             is_headed and not self._plainly_headed()
         )
 
-    def _reading(self, number: int, taken: bool) -> Reading:
+    def _option(self, number: int, taken: bool) -> Option:
         names = list(dict.fromkeys(filter(None, self._free[number])))
         description = f"{counted(len(names), 'class')}: {some(names)}"
-        return Reading(description, {"data.label_column": self._name(number)}, taken)
+        return Option(description, {"data.label_column": self._name(number)}, taken)
 
 
 def _is_named(cells: Sequence[str]) -> bool:

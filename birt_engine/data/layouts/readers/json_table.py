@@ -1,4 +1,4 @@
-"""JSON and JSON Lines as a sheet: a row for each image, and a column for each nested key.
+"""Any other JSON, as a table with a row for each image and a column for each nested key.
 
 The rows are found by their shape, and not by the program that wrote them:
 
@@ -6,78 +6,46 @@ The rows are found by their shape, and not by the program that wrote them:
     {"1.jpg": "cat"}                            a value or a record for each key
     {"cat": ["1.jpg", "2.jpg"]}                 groups, whose keys become a column
     {"file": ["1.jpg"], "label": ["cat"]}       columns
-    {"images": [...], "annotations": [...]}     lists that refer to each other by `NAME_id`
 """
 
-import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from birt_engine.data.images.formats import is_picture
+from birt_engine.data.layouts.columns import Several, Table, annotations_of, best_column, values_of
 from birt_engine.data.layouts.image_index import ImageIndex
-from birt_engine.data.layouts.sheets import (
-    Several,
-    Sheet,
+from birt_engine.data.layouts.label_file import (
+    Annotation,
+    LabelFile,
     UnusableLabelsError,
-    best_column,
     sample_of,
 )
+from birt_engine.data.layouts.readers import Reader
 
-JSON_ENDINGS = (".json", ".jsonl", ".ndjson", ".manifest")
 Record = dict[str | int, str]  # a column that has a number in place of a key has no heading
 _NamesImage = Callable[[str], bool]
-_SPACE = re.compile(r"\s*")
 _MOST_COLUMNS = 200
 
 
-def json_sheet(text: str, index: ImageIndex) -> Sheet:
-    documents = parse_json(text)
-    top = documents[0] if len(documents) == 1 else documents
+def read(file: LabelFile) -> Iterator[Annotation]:
     # Names without an ending come second, as any number may be one by chance.
-    return sheet_of(_records(top, is_picture) or _records(top, index.knows), index)
+    records = _records(file.json, is_picture) or _records(file.json, file.index.knows)
+    return annotations_of(_table_of(records, file.index), file)
 
 
-def parse_json(text: str) -> list[Any]:
-    """Every document in the text. Numbers stay as they are spelt."""
-    decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_object
-    )
-    documents, end = [], 0
-    try:
-        while (space := _SPACE.match(text, end)) and space.end() < len(text):
-            document, end = decoder.raw_decode(text, space.end())
-            documents.append(document)
-    except ValueError as error:
-        raise UnusableLabelsError(f"is not valid JSON: {error}") from error
-    return documents
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    for key, value in pairs if len(values) < len(pairs) else []:
-        if values[key] != value:
-            raise ValueError(f"the key {key[:80]!r} has two values")
-    return values
-
-
-def sheet_of(records: Sequence[Record], index: ImageIndex) -> Sheet:
+def _table_of(records: Sequence[Record], index: ImageIndex) -> Table:
     counts = Counter(key for record in records for key in record)
     common = {key for key, _ in counts.most_common(_MOST_COLUMNS)}
     keys = [key for key in counts if key in common]
     headings = [key if isinstance(key, str) else "" for key in keys]
     rows = [[record.get(key, "") for key in keys] for record in records]
-    sample = [[_values(cell)[0] for cell in row] for row in sample_of(rows)]
+    sample = [[values_of(cell)[0] for cell in row] for row in sample_of(rows)]
     if not (best := best_column([headings, *sample], index)).images:
         raise UnusableLabelsError("names none of the images")
     at = best.column  # a record that lists several images becomes a row for each
-    rows = [[*row[:at], image, *row[at + 1 :]] for row in rows for image in _values(row[at])]
-    return Sheet(headings, rows, at, is_json=True)
-
-
-def _values(cell: str) -> Sequence[str]:
-    return cell.values if isinstance(cell, Several) else [cell]
+    rows = [[*row[:at], image, *row[at + 1 :]] for row in rows for image in values_of(row[at])]
+    return Table(headings, rows, at, is_json=True)
 
 
 def record_of(value: Any) -> Record:
@@ -120,7 +88,7 @@ def _records(value: Any, names_image: _NamesImage, depth: int = 1) -> list[Recor
         inside = item.values() if isinstance(item, dict) else []
         if any(isinstance(text, str) and names_image(text) for text in (key, *inside)):
             return [{-depth: _text(key), **record_of([item])} for key, item in value.items()]
-    groups = {key: _records(item, names_image, depth + 1) for key, item in _joined(value).items()}
+    groups = {key: _records(item, names_image, depth + 1) for key, item in value.items()}
     if len(groups := {key: records for key, records in groups.items() if records}) == 1:
         return next(iter(groups.values()))
     return [{-depth: _text(key), **record} for key in groups for record in groups[key]]
@@ -142,20 +110,4 @@ def _columns(table: dict[str, Any], names_image: _NamesImage) -> list[dict[str, 
     return [{key: cells[row] for key, cells in columns.items()} for row in of_images[0]]
 
 
-def _joined(lists: dict[str, Any]) -> dict[str, Any]:
-    """`image_id` gives way to the name of the item with that `id` in the list `images`."""
-    tables = {key: v for key, v in lists.items() if v and isinstance(v, list)}
-    tables = {key: v for key, v in tables.items() if all(isinstance(item, dict) for item in v)}
-    joined = dict(lists)
-    for key, table in tables.items():
-        for noun in (name[:-3] for name in table[0] if name.endswith("_id")):
-            plural = re.sub(r"y$", "ie", noun) + "s"
-            if plural in tables and plural != key and key in joined:
-                names = {
-                    str(i.get("id")): i.get("file_name", i.get("name")) for i in tables[plural]
-                }
-                joined[key] = [
-                    {noun: names.get(str(item.get(f"{noun}_id")))} | item for item in joined[key]
-                ]
-                joined.pop(plural, None)
-    return joined
+READER = Reader("", (".json", ".jsonl", ".ndjson", ".manifest"), read, is_general=True)

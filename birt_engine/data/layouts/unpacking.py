@@ -1,10 +1,11 @@
-"""Zip and tar archives, unpacked once into the cache.
+"""Unpacking zip and tar archives, and the parquet files in which Hugging Face keeps images.
 
 Only plain files and folders are made, so nothing that an archive holds can lead out of its folder.
 """
 
 import errno
 import lzma
+import re
 import shutil
 import stat
 import tarfile
@@ -12,17 +13,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from io import BytesIO
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
 from birt_engine.common.text import format_bytes, printable
-from birt_engine.data.cache.unpacked_archives import UnpackedArchive
+from birt_engine.data.layouts.parquet import files_in_parquet
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-ENDINGS = (".zip", *_TAR_ENDINGS)
+ARCHIVE_ENDINGS = (".zip", ".parquet", *_TAR_ENDINGS)
 _SPREADSHEETS = (".xlsx", ".ods")  # which are zip files too
 # Images hardly compress, so an archive that swells more than this is not what it seems.
 MOST_GROWTH = 20
@@ -47,24 +48,20 @@ def is_archive(path: Path) -> bool:
     name = path.name.lower()
     if not path.is_file() or name.endswith(_SPREADSHEETS):
         return False
-    return name.endswith(ENDINGS) or zipfile.is_zipfile(path)
+    return name.endswith(ARCHIVE_ENDINGS) or zipfile.is_zipfile(path)
 
 
-def _is_tar(archive: Path) -> bool:
-    return archive.name.lower().endswith(_TAR_ENDINGS)
+def folder_name(archive: str) -> str:
+    """What its contents would be called. The shards of one split have one name, or none."""
+    if archive.lower().endswith(".parquet"):
+        return re.sub(r"[-_]?(\d.*|\.parquet)", "", Path(archive).name)
+    return re.sub(r"(\.tar)?\.[^.]*$", "", Path(archive).name, flags=re.IGNORECASE)
 
 
-def unpacked(archive: Path, progress: Progress, utf_8_names: bool = True) -> UnpackedArchive:
-    """The archive's contents, in a folder of its name. See `_zip_name` for `utf_8_names`."""
-    name = Path(archive.stem).stem if archive.stem.lower().endswith(".tar") else archive.stem
-    unpack = partial(_unpack_or_refuse, utf_8_names=utf_8_names)
-    variant = "utf-8" * (utf_8_names and not _is_tar(archive))
-    return UnpackedArchive(archive, name.strip(".") or "archive", unpack, variant, progress)
-
-
-def _unpack_or_refuse(archive: Path, target: Path, progress: Progress, utf_8_names: bool) -> None:
+def unpack(archive: Path, target: Path, progress: Progress) -> None:
+    """Into a folder that it makes."""
     try:
-        _unpack(archive, target, progress, utf_8_names)
+        _unpack(archive, target, progress)
     except (*_DAMAGE, OSError, ValueError, RecursionError) as error:
         if getattr(error, "errno", None) == errno.ENOSPC:
             raise  # the cache's fault, and not the archive's
@@ -74,14 +71,12 @@ def _unpack_or_refuse(archive: Path, target: Path, progress: Progress, utf_8_nam
         ) from error
 
 
-def _unpack(archive: Path, target: Path, progress: Progress, utf_8_names: bool) -> None:
+def _unpack(archive: Path, target: Path, progress: Progress) -> None:
     target.mkdir(parents=True)
     size = archive.stat().st_size
     room = _Room(size, shutil.disk_usage(target).free)
     with archive.open("rb") as packed:
-        is_tar = _is_tar(archive)
-        members = _tar_members(packed, room) if is_tar else _zip_members(packed, room, utf_8_names)
-        for member in members:
+        for member in _members(archive.name.lower(), packed, room):
             path = target.joinpath(*_parts_of(member))
             (path.parent if member.contents else path).mkdir(parents=True, exist_ok=True)
             if member.contents:
@@ -125,7 +120,19 @@ class _Room:
             raise ValueError(f"It unpacks to more than the {free} that are free for the cache")
 
 
-def _zip_members(packed: IO[bytes], room: _Room, utf_8_names: bool) -> Iterator[_Member]:
+def _members(name: str, packed: IO[bytes], room: _Room) -> Iterator[_Member]:
+    if name.endswith(".parquet"):
+        return _parquet_members(packed, room)
+    return (_tar_members if name.endswith(_TAR_ENDINGS) else _zip_members)(packed, room)
+
+
+def _parquet_members(packed: IO[bytes], room: _Room) -> Iterator[_Member]:
+    for name, contents in files_in_parquet(packed):
+        room.take(name, len(contents))
+        yield _Member(name, False, BytesIO(contents))
+
+
+def _zip_members(packed: IO[bytes], room: _Room) -> Iterator[_Member]:
     with zipfile.ZipFile(packed) as archive:
         for entry in archive.infolist():
             room.take(entry.filename, entry.file_size)
@@ -134,8 +141,7 @@ def _zip_members(packed: IO[bytes], room: _Room, utf_8_names: bool) -> Iterator[
                 contents = None if entry.filename.endswith(("/", "\\")) else archive.open(entry)
             except RuntimeError as error:
                 raise ValueError("It needs a password, or is packed in a rare way") from error
-            name = _zip_name(entry) if utf_8_names else entry.filename
-            yield _Member(name, stat.S_ISLNK(entry.external_attr >> 16), contents)
+            yield _Member(_zip_name(entry), stat.S_ISLNK(entry.external_attr >> 16), contents)
 
 
 def _zip_name(entry: zipfile.ZipInfo) -> str:

@@ -5,24 +5,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate, pairwise
 
+from birt_engine.common.paths import cache_folder
 from birt_engine.common.progress import Progress, no_progress
 from birt_engine.data.builtin.source import Indices
-from birt_engine.data.cache.checked_files import read_checked, write_checked
-from birt_engine.data.tasks.splitting import Selection, SplitData
+from birt_engine.data.cache.folders import read_checked, write_checked
+from birt_engine.data.cache.row_cache import RowCache
+from birt_engine.data.tasks.splitting import ResizedRows, Selection, SplitData
 
 _BYTES_AT_ONCE = 2**24
-_Part = tuple[bytes, Selection, slice]  # a cell's images of one split, under a heading
+_Part = tuple[bytes, Selection, slice]  # a class's images of one split, under a heading
 
 
 def fingerprint(split_data: SplitData, progress: Progress) -> str:
     """The cache remembers it by the images' own digests, so it reads their pixels only once."""
-    parts = list(_parts(split_data))
-    if split_data.cache is None:
+    parts, pixels = list(_parts(split_data)), split_data.train.pixels
+    if not isinstance(pixels, RowCache | ResizedRows):
         return _of_pixels(parts, no_progress)
     key = hashlib.sha256()
     for heading, selection, rows in parts:
         key.update(heading + b"".join((selection.digests or [])[rows]))
-    remembered = split_data.cache / f"{key.hexdigest()[:32]}.fingerprint"
+    folder = (
+        pixels.folder if isinstance(pixels, RowCache) else cache_folder() / "images" / ("0" * 32)
+    )
+    remembered = folder / f"{key.hexdigest()[:32]}.fingerprint"
     if known := read_checked(remembered):
         return str(known)
     found = _of_pixels(parts, progress)
@@ -32,12 +37,12 @@ def fingerprint(split_data: SplitData, progress: Progress) -> str:
 
 
 def _parts(split_data: SplitData) -> Iterator[_Part]:
-    cells = split_data.curriculum.cells
-    train = pairwise(accumulate((cell.sizes.train for cell in cells), initial=0))
-    evaluation = pairwise(accumulate((cell.sizes.evaluation for cell in cells), initial=0))
-    by_name = sorted(zip(cells, train, evaluation, strict=True), key=lambda entry: entry[0][:2])
-    for cell, *spans in by_name:
-        name = cell.class_name if cell.domain is None else (cell.class_name, cell.domain)
+    entries = split_data.curriculum.entries
+    train = pairwise(accumulate((entry.sizes.train for entry in entries), initial=0))
+    evaluation = pairwise(accumulate((entry.sizes.evaluation for entry in entries), initial=0))
+    by_name = sorted(zip(entries, train, evaluation, strict=True), key=lambda each: each[0].key)
+    for entry, *spans in by_name:
+        name = entry.class_name if entry.domain is None else (entry.class_name, entry.domain)
         for selection, (start, stop) in zip(
             (split_data.train, split_data.evaluation), spans, strict=True
         ):

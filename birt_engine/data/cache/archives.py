@@ -1,63 +1,97 @@
-"""The cache of unpacked archives. A manifest holds each file's size and digest.
+"""The cache of unpacked archives.
 
-Names, sizes and label files are checked whenever an archive is opened, and an image's bytes just
-before they are decoded. Whatever is damaged is unpacked again.
+A file in an archive goes by a path through it, such as `pics.zip/ant/1.png`, which stays valid when
+the cache is cleared. A manifest holds each file's size and digest. Names, sizes and label files are
+checked whenever an archive is opened, and an image's bytes just before they are decoded. Whatever
+is damaged is unpacked again.
 """
 
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from birt_engine.common.files import remove, retry_while_in_use
+from birt_engine.common.files import file_sha256, remove, retry_while_in_use
 from birt_engine.common.paths import cache_folder
 from birt_engine.common.progress import Progress, no_progress
-from birt_engine.data.cache.checked_files import read_checked, write_checked
-from birt_engine.data.cache.folders import MANIFEST_FILE, delete_if_unused, make_room
+from birt_engine.data.cache.folders import (
+    MANIFEST_FILE,
+    delete_if_unused,
+    make_room,
+    read_checked,
+    write_checked,
+)
 from birt_engine.data.cache.lock import InUse, cache_lock
-from birt_engine.data.images.digests import content_digest
 from birt_engine.data.images.formats import is_picture
+from birt_engine.data.layouts.unpacking import is_archive, unpack
 
-Unpack = Callable[[Path, Path, Progress], None]  # an archive, into a folder that it makes
 _FILES_PER_REPORT = 500
 
 
-class UnpackedArchive:
-    """Its files stay in `root` for as long as this object lives."""
+def archive_of(path: str | Path) -> Path | None:
+    """The archive that `path` is, or leads into."""
+    path = Path(os.path.abspath(path))
+    existing = next(filter(os.path.exists, (path, *path.parents)), path)
+    return existing if is_archive(existing) else None
 
-    def __init__(
-        self, archive: Path, name: str, unpack: Unpack, variant: str, progress: Progress
-    ) -> None:
-        """`variant` tells apart the ways of unpacking one archive."""
-        self._variant = variant
-        status, self._archive, self._unpack = archive.stat(), archive, unpack
-        version = ascii((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
-        key = hashlib.sha256(bytes(archive) + b"\0" + variant.encode()).hexdigest()[:20]
-        self._folder = (
-            cache_folder() / "archives" / f"{key}-{hashlib.sha256(version).hexdigest()[:12]}"
-        )
-        self.root = self._folder / "files" / name
+
+def local_file(path: str | Path) -> str:
+    """Where a file can be opened: at `path`, or in the cache if `path` leads into an archive."""
+    if os.path.exists(path) or not (archive := archive_of(path)):
+        return str(path)
+    file = _folder_of(archive) / "files" / os.path.relpath(path, archive)
+    return str(file) if os.path.exists(file) else UnpackedArchive(archive, no_progress).file(path)
+
+
+def checked_archives(files: Iterable[str], progress: Progress) -> list["UnpackedArchive"]:
+    """The archives that hold any of these files, with those files checked."""
+    members, holder_of = defaultdict(list), lru_cache(archive_of)
+    for file in files:
+        if archive := holder_of(os.path.dirname(file)):
+            members[archive].append(file)
+    unpacked = [UnpackedArchive(archive, progress) for archive in members]
+    for each, own in zip(unpacked, members.values(), strict=True):
+        each.check(own, progress)
+    return unpacked
+
+
+def _folder_of(archive: Path) -> Path:
+    """Named for the archive's path, and then for its state."""
+    status = archive.stat()
+    state = ascii((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+    names = hashlib.sha256(bytes(archive)).hexdigest()[:20], hashlib.sha256(state).hexdigest()[:12]
+    return cache_folder() / "archives" / "-".join(names)
+
+
+class UnpackedArchive:
+    """Its files stay in the cache for as long as this object lives."""
+
+    def __init__(self, archive: Path, progress: Progress) -> None:
+        self._archive, self._folder = archive, _folder_of(archive)
+        self.root = self._folder / "files"
         with cache_lock(self._folder, progress):
             self._in_use = InUse(self._folder)
             self._manifest: dict[str, list[Any]] = read_checked(self._folder / MANIFEST_FILE) or {}
             sizes = {name: size for name, (size, _) in self._manifest.items()}
             is_whole = self.root.is_dir() and _sizes_under(self.root) == sizes
             if not is_whole or not all(self._is_sound(n) for n in sizes if not is_picture(n)):
-                for other in self._folder.parent.glob(f"{key}-*"):
+                for other in self._folder.parent.glob(f"{self._folder.name[:20]}-*"):
                     if other.is_dir() and other != self._folder:  # the archive has since changed
                         delete_if_unused(other)
                 self._restore(progress)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process takes its own lock."""
-        return type(self), (self._archive, self.root.name, self._unpack, self._variant, no_progress)
+    def file(self, path: str | Path) -> str:
+        """Where a path through the archive lies in the cache."""
+        return str(self.root / os.path.relpath(path, self._archive))
 
     def check(self, files: Iterable[str], progress: Progress) -> None:
-        """Makes sure that these files under `root` are as the archive has them."""
-        names = [os.path.relpath(file, self.root) for file in files]
+        """Makes sure that these files are as the archive has them."""
+        names = [os.path.relpath(file, self._archive) for file in files]
         for done, name in enumerate(names):
             if done % _FILES_PER_REPORT == 0:
                 progress(f"Checking {self._archive.name}", done, len(names))
@@ -68,7 +102,7 @@ class UnpackedArchive:
 
     def _is_sound(self, name: str) -> bool:
         with suppress(OSError, KeyError):
-            return bool(content_digest(self.root / name).hex() == self._manifest[name][1])
+            return bool(_digest(self.root / name) == self._manifest[name][1])
         return False
 
     def _restore(self, progress: Progress) -> None:
@@ -77,12 +111,12 @@ class UnpackedArchive:
         shutil.rmtree(fresh, ignore_errors=True)
         try:
             make_room(self._archive.stat().st_size)
-            self._unpack(self._archive, fresh, progress)
+            unpack(self._archive, fresh, progress)
             sizes, self._manifest = _sizes_under(fresh), {}
             for done, (name, size) in enumerate(sizes.items()):
                 if done % _FILES_PER_REPORT == 0:
                     progress(f"Checking {self._archive.name}", done, len(sizes))
-                self._manifest[name] = [size, content_digest(fresh / name).hex()]
+                self._manifest[name] = [size, _digest(fresh / name)]
             self._take_from(fresh)
             write_checked(self._folder / MANIFEST_FILE, self._manifest)
         finally:
@@ -93,7 +127,6 @@ class UnpackedArchive:
 
     def _take_from(self, fresh: Path) -> None:
         if not self.root.exists():
-            self.root.parent.mkdir(exist_ok=True)
             return retry_while_in_use(lambda: fresh.rename(self.root))
         for name in _sizes_under(self.root).keys() - self._manifest.keys():
             remove(self.root / name)
@@ -102,6 +135,11 @@ class UnpackedArchive:
                 (self.root / name).parent.mkdir(parents=True, exist_ok=True)
                 os.replace(fresh / name, self.root / name)
         return None
+
+
+def _digest(file: Path) -> str:
+    """The same as `content_digest` gives."""
+    return file_sha256(file)[:32]
 
 
 def _sizes_under(root: Path) -> dict[str, int]:
@@ -121,5 +159,5 @@ def erase(folder: Path, contents: Collection[bytes]) -> None:
     if not delete_if_unused(folder):
         with cache_lock(folder):
             for name in _sizes_under(folder):
-                if name == MANIFEST_FILE or content_digest(folder / name) in contents:
+                if name == MANIFEST_FILE or bytes.fromhex(_digest(folder / name)) in contents:
                     remove(folder / name)
