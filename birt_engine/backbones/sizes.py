@@ -17,7 +17,7 @@ def settled(preset: Settings, origin: Origin | None = None) -> Settings:
     Without the `origin` that a run recorded, the filter comes from the model's own files.
     """
     data, model = preset.data, preset.model
-    if getattr(data, "interpolation", None) == "auto":
+    if data.interpolation == "auto":
         if origin:
             data = data.model_copy(update={"interpolation": origin.architecture.interpolation})
         elif sizes := PretrainedSizes.of(preset):

@@ -57,7 +57,7 @@ def device_bytes(plan: Plan) -> dict[str, int]:
     pretrained = PretrainedSizes.of(plan.preset)
     frozen = pretrained.frozen_parameters if pretrained else 0
     images = plan.image_bytes * (sum(plan.train_counts) + sum(plan.evaluation_counts))
-    is_mapped = plan.preset.data.dataset == "folder" and (bool(pretrained) or stays_mapped(images))
+    is_mapped = stays_mapped(images) or (plan.preset.data.dataset == "folder" and bool(pretrained))
     return {
         # The weights, their gradients and Adam's two moments.
         "the model (model.width, model.blocks)": FLOAT_BYTES * (4 * plan.parameters - 3 * frozen),

@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
@@ -15,6 +17,7 @@ from birt_engine.backbones.pretrained_blocks import PretrainedBlock
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.backbones.sizes import count_parameters, representation_shape
 from birt_engine.common.progress import no_progress
+from birt_engine.data.tasks.stream import load_stream
 from birt_engine.training.learner.encoding import storing_encoder
 from tests.photos import photo_preset, photo_run, tiny_model
 
@@ -223,6 +226,23 @@ def test_pixels_are_scaled_as_the_preprocessor_says(tmp_path, stated, white):
     (tiny_model(tmp_path) / "preprocessor_config.json").write_text(json.dumps(stated))
     found = ours(tmp_path, 16, -1).normalise(torch.full((1, 3, 1, 1), 255))
     assert found.flatten().tolist() == pytest.approx([white] * 3)
+
+
+@pytest.mark.parametrize("resample", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
+def test_images_are_resized_by_the_networks_own_filter(tmp_path, resample):
+    preset = photo_preset(tmp_path, {"data.resize": "squeeze"})
+    (tmp_path / "model" / "preprocessor_config.json").write_text(json.dumps({"resample": resample}))
+    trained_on = load_stream(preset, no_progress).train
+    expected = np.asarray(Image.open(trained_on.files[0]).resize((16, 16), resample))
+    model = birt_engine.load_model(birt_engine.train(preset).id)
+    for pixels in (trained_on.pixels[0], model.read(trained_on.files[:1])[0]):
+        assert np.array_equal(pixels.permute(1, 2, 0), expected)
+
+
+def test_normalising_can_be_left_out(tmp_path):
+    settings = {"model.pretrained": str(tiny_model(tmp_path))}
+    backbone = load_pretrained(birt_engine.load_preset("cifar100-vit", settings), tmp_path, 2)[0]
+    assert backbone.normalise(torch.full((1, 3, 1, 1), 51)).unique() == pytest.approx(0.2)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ Values = Mapping[str, Any]  # by dotted key, and not always valid
 
 _OF_FILES = (
     "exclude classes label* train test validation skip_unreadable resize white_level scenario "
-    "reading group colour_profiles grey_range"
+    "group colour_profiles grey_range"
 )
 _OF_BLOCKS = "width heads mlp_width *dropout qkv_bias fast_attention stem_channels flip_averaging"
 _OF_PRETRAINED = "pretrained cosine_scale tokens normalise encoder_precision"
@@ -63,6 +63,8 @@ def _of_data(values: Values) -> Iterator[str]:
     orders = values["data.class_order"], values["data.domain_order"]
     if "seed" in orders or "shuffled" not in orders:
         yield "data.class_order_seed"
+    if "seed" not in orders and "shuffled" not in orders:
+        yield "data.class_shuffle"
 
 
 def _of_backbone(values: Values) -> Iterator[str]:
