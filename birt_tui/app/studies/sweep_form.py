@@ -42,10 +42,14 @@ from birt_tui.app.widgets.cells import (
     widest,
     wrapped,
 )
-from birt_tui.app.widgets.dialogs import frame, labelled
+from birt_tui.app.widgets.dialogs import FIELD_KEYS, frame, labelled
 from birt_tui.app.widgets.sheet import Page
 
 _LISTED = 100
+_TUNING = {
+    False: "No: score on the test images. Space changes it.",
+    True: "Yes: score on validation images, to save the best settings.",
+}
 _OFTEN_VARIED = ["method", "memory.size", "training.learning_rate", "training.epochs", "data.tasks"]
 
 
@@ -148,9 +152,8 @@ def _file_hint(width: int) -> list[Content]:
 class SweepForm(ModalScreen[None]):
     BINDINGS: ClassVar = [
         Binding("escape", "dismiss", "Cancel"),
-        Binding("enter,ctrl+r", "start", "Start", priority=True),
-        Binding("up", "app.focus_previous", show=False),
-        Binding("down", "app.focus_next", show=False),
+        Binding("ctrl+r", "start", "Start"),
+        *FIELD_KEYS,
     ]
     if TYPE_CHECKING:
         app: BaseApp
@@ -175,11 +178,8 @@ class SweepForm(ModalScreen[None]):
         self._jobs = field(
             "", "Runs at once. The default is one for each GPU.", restrict=r"\d{0,3}"
         )
-        self._validation = Checkbox(
-            "Score on validation images, to save the best settings (space)",
-            bool(draft.values["data.validation_share"]),
-            compact=True,
-        )
+        is_tuning = bool(draft.values["data.validation_share"])
+        self._validation = Checkbox(_TUNING[is_tuning], is_tuning, compact=True)
         self._validation.BUTTON_INNER = "✓"
 
     def compose(self) -> ComposeResult:
@@ -203,7 +203,7 @@ class SweepForm(ModalScreen[None]):
     @on(Checkbox.Changed)
     @work(exclusive=True, group="preview")
     async def _count_runs(self) -> None:
-        self._preview = None
+        self._preview, self._validation.label = None, _TUNING[self._validation.value]
         self._explain()
         await asyncio.sleep(TYPING_SECONDS)
         try:
@@ -232,6 +232,7 @@ class SweepForm(ModalScreen[None]):
         runs = paragraphs("\n".join(names), size.width, MUTED)
         return [*summary, BLANK, *hint, *([BLANK] if hint else []), *runs]
 
+    @on(Input.Submitted)
     def action_start(self) -> None:
         if not self._is_starting:
             self._is_starting = True

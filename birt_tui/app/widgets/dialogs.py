@@ -15,6 +15,12 @@ from birt_engine.common import printable
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import line, text
 
+# With priority, so that keys which arrive together, as over a slow link, go to the right field.
+FIELD_KEYS = [
+    Binding("up,shift+tab", "app.focus_previous", show=False, priority=True),
+    Binding("down,tab", "app.focus_next", show=False, priority=True),
+]
+
 
 def _button(label: str, key: str, name: str | None = None) -> Button:
     return Button(line(label, text(f" {key}", "dim")), name=name, compact=True)
@@ -64,11 +70,7 @@ class Question(ModalScreen[str | None]):
 class Prompt(ModalScreen[bool]):
     """Stays open, showing why, until `use` takes the fields' texts without an InputError."""
 
-    BINDINGS: ClassVar = [
-        Binding("escape", "dismiss(False)", "Cancel"),
-        Binding("up", "app.focus_previous", show=False),
-        Binding("down", "app.focus_next", show=False),
-    ]
+    BINDINGS: ClassVar = [Binding("escape", "dismiss(False)", "Cancel"), *FIELD_KEYS]
 
     def __init__(
         self, title: str, hint: str, fields: Mapping[str, str], use: Callable[..., object]
