@@ -87,7 +87,7 @@ class StartList(RowList[StartOption]):
 class HomeScreen(MainScreen):
     AUTO_FOCUS = "StartList"
     DEFAULT_CSS = """
-    HomeScreen #news { width: 64; height: 7; padding: 0 2; visibility: hidden; }
+    HomeScreen #news { width: 64; max-height: 7; padding: 0 2; visibility: hidden; }
     """
     BINDINGS: ClassVar = [
         Binding(each.key, each.action, each.title, show=False, tooltip=each.title)

@@ -197,10 +197,12 @@ def _memory(device: Device, bar_width: int) -> Content:
 
 
 def _training(row: Row, width: int) -> Content:
-    """A run on its device: its name, its own memory where there is room, and its time left."""
-    own_bytes = row.history.device_bytes if row.history and width > 50 else 0
-    facts = [
-        format_bytes(own_bytes) if own_bytes else "",
-        "" if row.seconds_left is None else f"{format_duration(row.seconds_left)} left",
-    ]
-    return spread(row.run.record.name, joined(facts), width)
+    """A run on its device: its name and, as far as they fit, its time left and its own memory."""
+    facts = [text(row.run.record.name)]
+    if row.seconds_left is not None:
+        facts.append(text(f"{format_duration(row.seconds_left)} left", MUTED))
+    if row.history and row.history.device_bytes:
+        facts.append(text(f"uses {format_bytes(row.history.device_bytes)}", MUTED))
+    while len(facts) > 1 and joined(facts).cell_length > width:
+        facts.pop()
+    return left(joined(facts), width)
