@@ -139,6 +139,12 @@ def test_a_run_made_before_a_field_existed_is_still_the_same_run():
     assert ids(sweep_of()) == [run.id]
 
 
+def test_a_run_that_has_measured_its_grey_range_is_still_the_same_run():
+    (run,) = create_runs(sweep_of())
+    run.update_record(preset=sweep_of(shared={"data.grey_range": [0, 9]}).trials[0].preset)
+    assert ids(sweep_of()) == [run.id]
+
+
 def test_a_run_that_failed_before_any_checkpoint_takes_the_new_runtime():
     mark(create_runs(sweep_of())[0], "failed")
     create_runs(sweep_of(shared={"runtime.cuda_graphs": True}))

@@ -43,6 +43,14 @@ class Trial(NamedTuple):
         """Never stored: a saved preset gains a later release's defaults when it is read."""
         return json.dumps([self.variant, deciding_settings(self.preset)])
 
+    @property
+    def identity_as_asked(self) -> str:
+        """Of a stored run, which measures `data.grey_range` for itself if that was left unset."""
+        settings = deciding_settings(self.preset)
+        if isinstance(settings["data.grey_range"], list):
+            settings["data.grey_range"] = None
+        return json.dumps([self.variant, settings])
+
 
 class Sweep(NamedTuple):
     name: str
@@ -69,16 +77,14 @@ def expand(
     combinations = list(_combine(definition))
     stored = _stored_sweeps()
     name = name or _find_name(base, definition, stored)
-    # More runs of a stored sweep must be comparable with its first, so it keeps its defaults.
-    kept = former_defaults(stored[name][0].path) if name in stored else {}
-    kept = {key: value for key, value in kept.items() if key not in {*base, *definition.grid}}
-    base = kept | base
+    earlier = _StoredSweep(stored.get(name, []))
     trials: dict[str, Trial] = {}
     first_presets: list[Preset] = []
     labels_by_fault: dict[str, dict[str, None]] = defaultdict(dict)
     for seed, combination in product(definition.seeds or [base.get("seed", 0)], combinations):
         try:
-            built = build_preset(base | combination.settings | {"seed": seed}, str(path))
+            settings = base | combination.settings | {"seed": seed}
+            built = earlier.build(combination.variant, settings, str(path))
             if len(first_presets) < len(combinations):  # the plan is the same for every seed
                 plan = plan_run(built)
                 if trains_here:
@@ -98,10 +104,10 @@ def expand(
         ]
         raise InputError(title, "\n".join(faults))
     warnings = list(_twin_warnings(combinations, first_presets))
-    if kept:
+    if earlier.kept:
         warnings.append(
-            f"Sweep {name} keeps the defaults that it began with: {describe_settings(kept)}. "
-            "To use today's, give it another name."
+            f"Sweep {name} keeps the defaults that it began with: "
+            f"{describe_settings(earlier.kept)}. To use today's, give it another name."
         )
     return Sweep(name, list(trials.values()), warnings, trains_here)
 
@@ -115,29 +121,51 @@ def _stored_sweeps() -> dict[str, list[Run]]:
     return stored
 
 
+class _StoredSweep:
+    """Its new runs must compare with its old ones, even if a key's default has changed since."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        self.kept: Settings = {}  # all that `build` took from the stored runs
+        self._changed_keys = list(former_defaults(runs[0].path)) if runs else []
+
+    def build(self, variant: str | None, settings: Settings, source: str) -> Preset:
+        """Where `settings` leave such a key unset, it gets the value that the stored runs share."""
+        preset = build_preset(settings, source)
+        if not (unset := [key for key in self._changed_keys if key not in settings]):
+            return preset
+        kind = variant, preset.method
+        alike = [run for run in self.runs if (run.record.sweep_variant, run.preset.method) == kind]
+        first, *others = (settings_of(run.preset) for run in alike or self.runs)
+        shared = {key: first[key] for key in unset if all(o[key] == first[key] for o in others)}
+        today = settings_of(preset)
+        self.kept |= {key: value for key, value in shared.items() if value != today[key]}
+        return build_preset(shared | settings, source)
+
+    def is_made_by(self, base: Settings, definition: Definition) -> bool:
+        """Whether each variant that both have would make its latest stored run again."""
+        variants = {each.variant: each.settings for each in _combine(definition)}
+        latest = {run.record.sweep_variant: run.preset for run in self.runs}
+        for variant in (shared := latest.keys() & variants.keys()):
+            stored, values = Trial(variant, latest[variant]), settings_of(latest[variant])
+            point = {key: values.get(key) for key in ("seed", *definition.grid)}
+            try:
+                asked = Trial(variant, self.build(variant, base | variants[variant] | point, ""))
+            except InputError:
+                return False
+            if asked.identity not in (stored.identity, stored.identity_as_asked):
+                return False
+        return bool(shared)
+
+
 def _find_name(base: Settings, definition: Definition, stored: dict[str, list[Run]]) -> str:
     """A name's digest changes with the keys' defaults, so a stored sweep may go by another."""
-    name = _derive_name(base, definition)
-    alike = (other for other in stored if other.rpartition("-")[0] == name.rpartition("-")[0])
-    same = (other for other in alike if _is_same_sweep(stored[other], base, definition))
-    return name if name in stored else next(same, name)
-
-
-def _is_same_sweep(runs: list[Run], base: Settings, definition: Definition) -> bool:
-    """Whether each variant that both have would make its stored run again."""
-    base = former_defaults(runs[0].path) | base
-    variants = {each.variant: each.settings for each in _combine(definition)}
-    latest = {run.record.sweep_variant: run.preset for run in runs}
-    for variant in (shared := latest.keys() & variants.keys()):
-        stored = settings_of(latest[variant])
-        point = {key: stored.get(key) for key in ("seed", *definition.grid)}
-        try:
-            built = build_preset(base | variants[variant] | point, "of the sweep")
-        except InputError:
-            return False
-        if Trial(variant, built).identity != Trial(variant, latest[variant]).identity:
-            return False
-    return bool(shared)
+    if (name := _derive_name(base, definition)) in stored:
+        return name
+    stem = name.rpartition("-")[0]
+    alike = {n: _StoredSweep(runs) for n, runs in stored.items() if n.rpartition("-")[0] == stem}
+    same = [other for other, sweep in alike.items() if sweep.is_made_by(base, definition)]
+    return min(same, key=lambda other: len(alike[other].kept), default=name)
 
 
 def _definition_faults(definition: Definition, name: str | None) -> Iterator[str]:

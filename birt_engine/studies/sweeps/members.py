@@ -50,7 +50,9 @@ def existing_runs(name: str) -> dict[str, Run]:
     """
     current = [(r, s) for r, s in runs_of(name) if not _is_outdated(s) or _has_nothing_to_lose(r)]
     finished_last = sorted(current, key=lambda entry: entry[1].status == "finished")
-    return {Trial(s.sweep_variant, s.preset).identity: run for run, s in finished_last}
+    trials = [(Trial(s.sweep_variant, s.preset), run) for run, s in finished_last]
+    as_asked = {trial.identity_as_asked: run for trial, run in trials}
+    return as_asked | {trial.identity: run for trial, run in trials}
 
 
 def create_runs(sweep: Sweep) -> list[Run]:
