@@ -14,7 +14,7 @@ from birt_engine.common.task import Task
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.loop.memory_policy import MemoryWriter
+from birt_engine.training.loop.exemplars import MemoryWriter
 from birt_engine.training.plan import plan_run
 from tests.runs.helpers import carry_on, outcome
 from tests.support import tiny_preset

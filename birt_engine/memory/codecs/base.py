@@ -30,7 +30,7 @@ class Codec:
         return 0
 
     def fit(self, tokens: Tensor) -> None:
-        """Called once, with the first task's exemplars."""
+        """Called once, with the first task's rows."""
 
     def encode(self, tokens: Tensor) -> Tensor:
         return tokens

@@ -1,8 +1,8 @@
 """Product quantisation (Jégou and others, 2011), as REMIND uses it (Hayes and others, 2020).
 
-A token's numbers are dealt into `memory.codes` parts. Each part has a book of 256 entries, found by
-k-means, and is stored as the number of its nearest entry. Dealing, not cutting, gives the parts
-like shares of the variance when the numbers are principal components in order.
+A token's numbers are split into `memory.codes` parts. Each part has a book of 256 entries, found by
+k-means, and is stored as the number of its nearest entry. The parts are interleaved, so that they
+get like shares of the variance when the numbers are principal components in order.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class ProductQuantiser(Codec):
     def fit(self, tokens: Tensor) -> None:
         every = tokens.flatten(0, 1)
         order = torch.randperm(len(every), generator=torch.Generator().manual_seed(0))
-        points = self._dealt(every[order[:_FITTED_TOKENS]])
+        points = self._parts(every[order[:_FITTED_TOKENS]])
         entries = points[:, torch.arange(_ENTRIES) % points.shape[1]]
         for _ in range(_ITERATIONS):
             members = _nearest(points, entries)[:, :, None].expand_as(points)
@@ -45,7 +45,7 @@ class ProductQuantiser(Codec):
         self.books = {"entries": to_half(gathered)}
 
     def encode(self, tokens: Tensor) -> Tensor:
-        codes = _nearest(self._dealt(tokens.flatten(0, 1)), self._dealt(self.books["entries"]))
+        codes = _nearest(self._parts(tokens.flatten(0, 1)), self._parts(self.books["entries"]))
         return codes.T.byte().contiguous().view(*tokens.shape[:2], -1)
 
     def decode(self, codes: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class ProductQuantiser(Codec):
         by_number = codes.flatten(0, 1).long().repeat(1, math.ceil(width / parts))[:, :width]
         return entries.gather(0, by_number).view(*codes.shape[:2], width)
 
-    def _dealt(self, tokens: Tensor) -> Tensor:
+    def _parts(self, tokens: Tensor) -> Tensor:
         """(count, width) to (parts, count, numbers in a part), padded with zeros."""
         count, width = tokens.shape
         parts = min(self.settings.codes, width)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from birt_engine.common.randomness import Generators
 from birt_engine.data.images.image_set import Images
 from birt_engine.methods.base import Draw, Inputs, Losses, Method
-from birt_engine.training.loop.memory_policy import MemoryWriter
+from birt_engine.training.loop.exemplars import MemoryWriter
 
 _CURRENT = "current_"  # sets the current rows' views of tokens apart from the replayed rows'
 

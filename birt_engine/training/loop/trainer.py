@@ -25,9 +25,8 @@ from birt_engine.runs.events import (
 )
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.loop.exemplars import balanced_rows, fill_memory
+from birt_engine.training.loop.exemplars import MemoryWriter, balanced_rows, fill_memory
 from birt_engine.training.loop.fit import Fit
-from birt_engine.training.loop.memory_policy import MemoryWriter
 from birt_engine.training.loop.objectives import LearnTask, Objective, TuneOnImages, TuneOnMemory
 from birt_engine.training.loop.passes import (
     AnytimeScorer,
