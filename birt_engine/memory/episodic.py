@@ -183,7 +183,6 @@ class EpisodicMemory:
             }
             for part in ("books.", "columns.")
         )
-        # Formats 1 and 2 kept no digests, so each row stands for its unknown image.
         digests = (
             digests_from(state["digests"]) if "digests" in state else _digests_of_rows(columns)
         )
@@ -202,6 +201,7 @@ class EpisodicMemory:
 
 
 def _digests_of_rows(columns: Columns, label: int = -1) -> list[bytes]:
+    """For rows that come without their images' digests: each row stands for its own image."""
     rows = next(iter(columns.values()), torch.empty(0)).detach().cpu().numpy()
     return [
         hashlib.sha256(b"%d %d %b" % (label, place, row.tobytes())).digest()[:16]

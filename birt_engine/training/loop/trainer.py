@@ -249,6 +249,8 @@ class Trainer:
         if "frozen" in state:  # formats 1 and 2 had neither
             for name, weight in self.backbone.named_parameters():
                 weight.requires_grad_(name not in state["frozen"])
+            if self.backbone.is_frozen:
+                self.backbone.freeze_encoder()
             device = self.hardware.device
             self.method.logged_sums = {n: pair.to(device) for n, pair in state["logged"].items()}
         self.tuned = None
