@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import replace_text
 from birt_engine.common.lazy import torch
-from birt_engine.config.schema.common import CommonSettings
 from birt_engine.runs.events import Prepared
 from birt_engine.runs.image_record import IMAGES_FILE, ImageRecord, KnownImage, read_image_record
 
@@ -35,14 +34,13 @@ _IMPLIED = {
     "data.hold_out": "position",
     "data.interpolation": "bilinear",
 }
-_FORMER_DEFAULTS = _IMPLIED | {"finetune.source": "dataset"}
+_FORMER_DEFAULTS = _IMPLIED | {
+    "finetune.source": "dataset",
+    "loss.replay": 0.4,
+    "memory.selection": "herding",
+}
 # The first format in which each of these names is a built-in method's, and not a plug-in's.
 _BUILT_IN_SINCE = {"cls_er": 3, "ewc": 3, "fecam": 3, "gdumb": 3, "l2p": 3, "ranpac": 3, "ncm": 4}
-
-
-def _has(key: str) -> bool:
-    table, name = key.split(".")
-    return name in CommonSettings.model_fields[table].annotation.model_fields  # type: ignore[union-attr]
 
 
 def upgraded_record(record: Json, folder: Path) -> Json:
@@ -54,8 +52,7 @@ def upgraded_record(record: Json, folder: Path) -> Json:
     _drop_reading(preset["data"], version, folder)
     for key, value in _IMPLIED.items():
         table, name = key.split(".")
-        if _has(key):
-            preset[table].setdefault(name, value)
+        preset[table].setdefault(name, value)
     _keep_method_as_it_was(preset, record.get("traits") or {})
     if variant := record.get("sweep_variant"):  # a grid over the precision once went into it
         parts = [part for part in variant.split(", ") if not part.startswith("runtime.precision=")]
@@ -65,8 +62,7 @@ def upgraded_record(record: Json, folder: Path) -> Json:
 
 def former_defaults(folder: Path) -> Json:
     """The keys that had another default when the run was made, with their values then."""
-    version = _record(folder)["format_version"]
-    return {k: v for k, v in _FORMER_DEFAULTS.items() if _has(k)} if version < 4 else {}
+    return _FORMER_DEFAULTS if _record(folder)["format_version"] < 4 else {}
 
 
 def has_image_record(format_version: int) -> bool:
@@ -219,8 +215,6 @@ def _set_plug_in_apart(preset: Json, version: int, folder: Path) -> None:
 
 def _drop_reading(data: Json, version: int, folder: Path) -> None:
     """`data.reading` chose among three generations of parsers. The first sorted names as text."""
-    if _has("data.reading"):
-        return
     if data.pop("reading", version) > 1 or data["dataset"] != "folder":
         return
     from natsort import natsorted  # slow to import
@@ -232,7 +226,7 @@ def _drop_reading(data: Json, version: int, folder: Path) -> None:
 
 
 def _keep_method_as_it_was(preset: Json, traits: Json) -> None:
-    if _has("memory.selection") and "selection" not in preset["memory"]:
+    if "selection" not in preset["memory"]:
         if preset["method"] in ("er", "derpp", "er_ace") or _is_herding_plug_in(preset, traits):
             preset["memory"]["selection"] = "herding"
         if preset["method"] in ("naive", "cls_er"):  # they ignored the margin
