@@ -32,6 +32,6 @@ async def with_progress(work: Callable[[Progress], Result], progress: Progress) 
     try:
         return await in_background(lambda: work(report))
     except OSError as error:  # such as a full disk, or a folder that is not ours
-        raise InputError("The system refused", str(error)) from error
+        raise InputError("Cannot read or write a file", str(error)) from error
     finally:
         abandoned.set()

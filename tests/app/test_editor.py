@@ -23,7 +23,7 @@ async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
         await user.press("ctrl+r")
         assert user.app.screen.query_one("#start").disabled
         assert statuses() == []
-        await user.press("backspace . backspace 0 . 0 0 0 1", "● probability", "About never")
+        await user.press("backspace . backspace 0 . 0 0 0 1", "● probability", "Unlikely to fire")
         assert not user.app.screen.query_one("#start").disabled
 
 

@@ -71,8 +71,8 @@ def _figures(report: Report, measures: Sequence[str]) -> Iterator[tuple[str, Fig
     for page, start in enumerate(range(0, len(rows), ROWS_IN_A_FIGURE), 1):
         shown, suffix = rows[start : start + ROWS_IN_A_FIGURE], f"-{page}" if page > 1 else ""
         yield f"accuracy{suffix}", accuracy_figure(shown)
-        if page == 1 and (grid := grid_of(report.rows)):
-            key = "last_accuracy" if "last_accuracy" in measures else measures[0]
+        key = "last_accuracy" if "last_accuracy" in measures else measures[0]
+        if page == 1 and any(row.estimate(key) for row in rows) and (grid := grid_of(report.rows)):
             yield "heatmap", heat_map_figure(grid, key)
         if report.reference and (others := [r for r in shown if r is not report.reference]):
             yield f"differences{suffix}", differences_figure(others, report.reference, measures)

@@ -47,7 +47,7 @@ def rough_time(seconds: float) -> str:
 
 
 def time_basis(time: Forecast) -> str:
-    basis = f"By {counted(time.runs, 'earlier run')}." if time.runs else "A guess, for a CPU."
+    basis = f"From {counted(time.runs, 'earlier run')}." if time.runs else "A guess, for a CPU."
     encoding = f" Encoding takes {rough_time(time.encoding_seconds)} of it, the first time."
     return basis + (encoding if time.encoding_seconds else "")
 
@@ -87,7 +87,7 @@ def _gates(plan: Plan, width: int) -> Iterator[Content]:
         figure = text(expected, WARNING if gate.about_never else "") if gate.probability else "off"
         yield spread(text(name, MUTED), figure, width)
     if rare := [name for name, gate in plan.gates.items() if gate.about_never]:
-        warning = f"! About never: {', '.join(rare)}. Raise the probability or the epochs."
+        warning = f"! Unlikely to fire: {', '.join(rare)}. Raise the probability or the epochs."
         yield from paragraphs(warning, width, WARNING)
 
 
@@ -97,7 +97,7 @@ def draw_refusal(error: InputError, size: Size) -> list[Content]:
         return [*title, *paragraphs(error.message, size.width)]
     lines = [text(f"× {counted(len(error.problems), 'problem')}", f"bold {ERROR}")]
     for key, message in error.problems:
-        remedy = "" if key in preset_fields() else " Mend the file in a text editor."
+        remedy = "" if key in preset_fields() else " Correct it in a text editor."
         lines += [BLANK, *wrapped(text(key, "bold"), size.width)]
         lines += paragraphs(message + remedy, size.width)
     return lines

@@ -26,7 +26,7 @@ from birt_tui.app.runs.history.columns import COLUMNS
 from birt_tui.app.runs.history.scanner import Entry
 from birt_tui.app.studies import sweep_actions, sweep_views
 from birt_tui.app.studies.sweep_state import Results, SweepReader
-from birt_tui.app.themes import COLOURS, FAINT, HEADING, MUTED, WARNING, series_colour
+from birt_tui.app.themes import COLOURS, ERROR, FAINT, HEADING, MUTED, WARNING, series_colour
 from birt_tui.app.widgets.bars import TabBar
 from birt_tui.app.widgets.cells import bar, joined, left, line, right, spread, status_badge, text
 from birt_tui.app.widgets.chart import Chart
@@ -116,7 +116,8 @@ class MemberList(RowList[Entry]):
 
     def draw_row(self, row: Entry, width: int) -> Content:
         state = line(left(status_badge(row.status), 14), right(COLUMNS["Last"].draw(row), 10), " ")
-        return spread(row.name, state, width)
+        cause = row.summary.cause if row.status in ("failed", "diverged") else None
+        return spread(joined([row.name, text(cause or "", ERROR)]), state, width)
 
 
 class SweepScreen(WorkingScreen):

@@ -44,7 +44,7 @@ class Choice(ModalScreen[str | None]):
         self._list = ChoiceList()
 
     def compose(self) -> ComposeResult:
-        with frame(self._question, "↑ ↓ pick · enter takes · esc"):
+        with frame(self._question, "↑ ↓ pick · enter chooses · esc"):
             yield Static(text(self._hint, MUTED))
             yield labelled("Find", Input(compact=True))
             yield Static(classes="problem")

@@ -58,7 +58,7 @@ class NameList(RowList[str], can_focus=False):
 
     def draw_row(self, row: str, width: int) -> Content:
         if row == _AS_TYPED:
-            return text("Take the path above", MUTED)
+            return text("Use the path above", MUTED)
         return left(text(row, "$text-primary" if row.endswith(os.sep) else ""), width)
 
 
@@ -81,7 +81,7 @@ class PathPrompt(ModalScreen[Path | None]):
         self._names = NameList()
 
     def compose(self) -> ComposeResult:
-        with frame(self._question, "tab completes · ↑ ↓ pick · enter takes · esc"):
+        with frame(self._question, "tab completes · ↑ ↓ pick · enter chooses · esc"):
             yield Static(text(self._hint, MUTED))
             yield labelled("Path", self._field)
             yield Static(classes="problem")
@@ -143,5 +143,4 @@ async def ask_source(app: App[None], title: str, hint: str, start: str = "") -> 
 
 
 async def ask_destination(app: App[None], title: str, hint: str, start: Path) -> Path | None:
-    hint += " Files of the same names are replaced."
     return await app.push_screen_wait(PathPrompt(title, hint, str(start), _not_a_folder))
