@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.sizes import (
-    attended_tokens,
     count_parameters,
-    count_patches,
     representation_shape,
+    sizes_of,
 )
 from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
@@ -113,7 +112,7 @@ def _forward_seconds(preset: Preset) -> float:
         return blocks * _block_seconds(tokens, shape.width, shape.mlp_width, shape.heads)
     if not (model := preset.model).blocks:  # then the time goes to sums of products of features
         return math.prod(representation_shape(preset)) ** 2 * _SECONDS_PER_OPERATION / _BACKWARD
-    block = _block_seconds(attended_tokens(preset), model.width, model.mlp_width, model.heads)
+    block = _block_seconds(sizes_of(preset).tokens, model.width, model.mlp_width, model.heads)
     return (model.blocks - 1 + _LAST_BLOCK) * block + _convolving_seconds(preset)
 
 
@@ -121,7 +120,9 @@ def _convolving_seconds(preset: Preset) -> float:
     """Of g's second convolution, which soon learns no more, and of f's first."""
     model = preset.model
     per_patch = model.stem_channels * (9 * model.stem_channels + 4.5 * model.width)
-    return (model.stem == "conv") * count_patches(preset) * per_patch * _SECONDS_PER_OPERATION
+    return (
+        (model.stem == "conv") * sizes_of(preset).row_shape[0] * per_patch * _SECONDS_PER_OPERATION
+    )
 
 
 def _filtering_seconds(preset: Preset) -> float:
