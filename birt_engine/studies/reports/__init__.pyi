@@ -17,7 +17,6 @@ from .grouping import report_by_settings as report_by_settings
 from .labels import distinct_names as distinct_names
 from .measures import Estimate as Estimate
 from .measures import default_measures as default_measures
-from .measures import format_measure as format_measure
 from .measures import heading as heading
 from .measures import is_less_better as is_less_better
 from .measures import meaning as meaning

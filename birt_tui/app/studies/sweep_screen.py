@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -22,13 +21,12 @@ from birt_engine.common import counted, format_duration, slug
 from birt_engine.runs import Run
 from birt_engine.studies import reports
 from birt_tui.app.background import in_background
-from birt_tui.app.runs.history.columns import COLUMNS
-from birt_tui.app.runs.history.scanner import Entry
 from birt_tui.app.studies import sweep_actions, sweep_views
-from birt_tui.app.studies.sweep_state import Results, SweepReader
-from birt_tui.app.themes import COLOURS, ERROR, FAINT, HEADING, MUTED, WARNING, series_colour
+from birt_tui.app.studies.sweep_lists import Choices, MemberList, ResultList
+from birt_tui.app.studies.sweep_state import SweepReader
+from birt_tui.app.themes import COLOURS, MUTED
 from birt_tui.app.widgets.bars import TabBar
-from birt_tui.app.widgets.cells import bar, joined, left, line, right, spread, status_badge, text
+from birt_tui.app.widgets.cells import bar, joined, line, spread, text
 from birt_tui.app.widgets.chart import Chart
 from birt_tui.app.widgets.dialogs import Question
 from birt_tui.app.widgets.path_prompt import ask_destination
@@ -39,85 +37,9 @@ from birt_tui.descriptions import RESUMABLE
 from birt_tui.report_request import ReportRequest
 
 _TABS = ["curves", "differences", "heat map", "runs", "settings", "notes"]
-_FIRST_MEASURE = 2  # among the table's columns, after the label and the number of seeds
 _DIFFERENCES_AT_ONCE = 5 * COLOURS
 _PAUSE_FOR_A_READ = 30  # times as long as the read took, so that watching does not slow training
 _MEASURE = "Choose the measure for the differences, the heat map and the best row"
-
-
-@dataclass
-class Choices:
-    """What the user has picked. Rows go by their labels, as a sweep may gain rows."""
-
-    hidden: set[str]
-    measure: int = 0
-    reference: str | None = None
-    logarithmic: bool = False
-
-
-class ResultList(RowList[reports.Row]):
-    """The table of means, which is also the curves' legend."""
-
-    BINDINGS: ClassVar = [
-        Binding("enter", "choose", "Compare", key_display="↵", tooltip="Compare with this row"),
-    ]
-
-    def __init__(self, choices: Choices) -> None:
-        super().__init__()
-        self.results: Results | None = None
-        self._choices = choices
-        self._places: dict[str, int] = {}
-
-    def show(self, results: Results) -> None:
-        self.results, rows = results, results.report.rows
-        self._places = {row.label: place for place, row in enumerate(rows)}
-        self.set_rows(rows)
-
-    def around_cursor(self, count: int) -> sweep_views.Coloured:
-        """The page of `count` rows that holds the cursor, each with its colour."""
-        start = self.cursor // count * count
-        return [(row, series_colour(n)) for n, row in enumerate(self.rows[start:][:count], start)]
-
-    def _line(self, results: Results, cells: list[str], styles: tuple[str, str]) -> Content:
-        """Earlier measures give way, so that the chosen one and the next two columns have room."""
-        width = self.scrollable_content_region.width - 5
-        widths = [each + 2 for each in results.widths]
-        widths[1] = max(widths[1], 5)
-        chosen, label_width = _FIRST_MEASURE + self._choices.measure, min(widths[0], width * 2 // 5)
-        room, first = width - label_width - widths[1], _FIRST_MEASURE
-        while first < chosen and sum(widths[first : chosen + 3]) > room:
-            first += 1
-        shown = [c for c in range(first, len(widths)) if sum(widths[first : c + 1]) <= room]
-        label_width = min(widths[0], width - sum(widths[c] for c in [1, *shown]))
-        figures = (right(text(cells[c], styles[c == chosen]), widths[c]) for c in [1, *shown])
-        return line(left(text(cells[0], styles[0]), label_width), *figures)
-
-    def draw_heading(self, _: Size) -> list[Content]:
-        if not (results := self.results):
-            return [text(" Reading the runs…", MUTED)]
-        styles = f"bold {MUTED}", f"{HEADING} underline"
-        return [line("    ", self._line(results, results.table.headings, styles))]
-
-    def draw_row(self, row: reports.Row, width: int) -> Content:
-        assert self.results
-        place = self._places[row.label]
-        cells = list(self.results.table.cells[place])
-        if self.results.report.by_seeds and row.unfinished:
-            cells[1] += f"/{len({summary.preset.seed for _, summary in row.entries})}"
-        is_drawn = place // COLOURS == self.cursor // COLOURS
-        is_drawn = is_drawn and row.label not in self._choices.hidden
-        key = text("━━ ", series_colour(place)) if is_drawn else text("·· ", FAINT)
-        return line(key, self._line(self.results, cells, ("", "bold")))
-
-
-class MemberList(RowList[Entry]):
-    BORDER_TITLE = "Runs"
-    BINDINGS: ClassVar = [Binding("enter", "choose", "Open", key_display="↵", tooltip="Open a run")]
-
-    def draw_row(self, row: Entry, width: int) -> Content:
-        state = line(left(status_badge(row.status), 14), right(COLUMNS["Last"].draw(row), 10), " ")
-        cause = row.summary.cause if row.status in ("failed", "diverged") else None
-        return spread(joined([row.name, text(cause or "", ERROR)]), state, width)
 
 
 class SweepScreen(WorkingScreen):
@@ -284,7 +206,7 @@ class SweepScreen(WorkingScreen):
             "heat-map": partial(sweep_views.draw_heat_map, results.grid, key),
             "settings": partial(sweep_views.draw_settings, around(COLOURS)),
             "notes": partial(sweep_views.draw_notes, results),
-            "sweep-warning": partial(_draw_first_warning, results.report.warnings),
+            "sweep-warning": partial(sweep_views.draw_first_warning, results.report.warnings),
         }
         for name, drawing in drawings.items():
             if (pane := self.query_one(f"#{name}", Sheet)).display:
@@ -403,8 +325,3 @@ class SweepScreen(WorkingScreen):
             )
             export = partial(sweep_actions.export, request, folder)
             self.in_process("Drawing the figures", export, self.app.announce)
-
-
-def _draw_first_warning(warnings: list[str], size: Size) -> list[Content]:
-    more = text("Notes (6) has all", MUTED)
-    return [spread(text(f" ! {first}", WARNING), more, size.width) for first in warnings[:1]]

@@ -20,6 +20,7 @@ from birt_tui.app.widgets.cells import (
     line,
     paragraphs,
     right,
+    spread,
     text,
     value_text,
     widest,
@@ -57,8 +58,8 @@ def loss_figure(
 def _series(band: Band, colour: str, most: float) -> Series:
     """The band ends at 0 and at `most`, as its measure does."""
     pairs = list(zip(band.means, band.spreads, strict=True))
-    lows = [max(0, mean - spread) for mean, spread in pairs]
-    highs = [min(most, mean + spread) for mean, spread in pairs]
+    lows = [max(0, mean - std) for mean, std in pairs]
+    highs = [min(most, mean + std) for mean, std in pairs]
     return Series(band.xs, band.means, colour, lows, highs)
 
 
@@ -172,3 +173,8 @@ def draw_notes(results: Results, size: Size) -> list[Content]:
             size.width,
         ),
     ]
+
+
+def draw_first_warning(warnings: list[str], size: Size) -> list[Content]:
+    more = text("Notes (6) has all", MUTED)
+    return [spread(text(f" ! {first}", WARNING), more, size.width) for first in warnings[:1]]
