@@ -60,12 +60,3 @@ def feature_width(preset: CommonSettings) -> int:
 
 def count_parameters(preset: CommonSettings, channels: int, classes: int) -> int:
     return sizes_of(preset).parameters(channels, classes)
-
-
-def attended_tokens(preset: CommonSettings) -> int:
-    """In each block, with the class token."""
-    return sizes_of(preset).tokens
-
-
-def count_patches(preset: CommonSettings) -> int:
-    return (preset.data.image_size // preset.model.patch_size) ** 2
