@@ -71,6 +71,7 @@ def has_image_record(format_version: int) -> bool:
 
 def upgraded_checkpoint(trainer: Json) -> Json:
     """The trainer's state. In format 1, the method held the network and the memory."""
+    trainer = {"frozen": [], "logged": {}, "anytime": {"steps": {}, "last_scored": 0}} | trainer
     if (method := trainer.pop("method", None)) is None:
         return trainer
     counts = torch.tensor(method["memory"]["counts"], dtype=torch.int64)
