@@ -14,8 +14,6 @@ from PIL import ExifTags, Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.config.schema.data import Data
-from birt_engine.data.images.pictures import read_picture
 from birt_engine.inference import onnx_export
 from birt_engine.inference.predictor import Predictor
 from birt_engine.training import hardware
@@ -86,11 +84,11 @@ def test_the_onnx_snippet_answers_as_a_model_does(tmp_path, monkeypatch, files, 
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.open(files[0]).resize((400, 300)).save("photo.jpg", exif=exif)
-    page, snippet = (ROOT / "docs" / "onnx.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], snippet)
+    page, snippet = (ROOT / "docs" / "using-a-model.md").read_text(encoding="utf-8"), {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], snippet)
     files = ["photo.jpg", *files]
     images = np.stack([snippet["prepare"](file) for file in files])
-    ours = [read_picture(file, 16, 3, Data(resize=resize)) for file in files]
+    ours = birt_engine.load_model("shop").read(files)
     assert np.array_equal((255 * images).round(), ours)
     rows, unknown = snippet["session"].run(None, {"images": images})
     predictor = birt_engine.load_predictor("shop")
