@@ -5,4 +5,3 @@ from .prediction import Prediction as Prediction
 from .prediction import SimilarPhoto as SimilarPhoto
 from .prediction import SortedPhoto as SortedPhoto
 from .serving.access import is_loopback as is_loopback
-from .sorting.copying import folder_names as folder_names

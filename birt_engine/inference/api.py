@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
+from birt_engine.common.text import printable
 from birt_engine.inference.prediction import Explanation, OnUnreadable, Prediction, SortedPhoto
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from birt_engine.training.learner.saved_model import TrainedModel
 
 Paths = str | Path | Iterable[str | Path]
+Overrides = Mapping[str, Any] | None  # the `data` keys that say how to read a path
 
 
 def load_model(run: RunReference) -> "TrainedModel":
@@ -60,6 +62,7 @@ def predict(
     run: RunReference,
     paths: Paths,
     *,
+    overrides: Overrides = None,
     device: str | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: Progress = no_progress,
@@ -69,7 +72,7 @@ def predict(
     With `on_unreadable`, a bad file is passed to it with the reason, and the others are answered.
     """
     run = as_finished_run(run)
-    files = _image_files(run, paths, progress)
+    files = _image_files(run, paths, overrides, on_unreadable, progress)
     with _predictor(run, device) as predictor:
         return predictor.predict_files(files, on_unreadable, progress)
 
@@ -79,6 +82,7 @@ def explain(
     paths: Paths,
     *,
     out: str | Path | None = None,
+    overrides: Overrides = None,
     device: str | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: Progress = no_progress,
@@ -88,7 +92,7 @@ def explain(
     With `out`, each explanation is also drawn as a PNG file in that folder.
     """
     run = as_finished_run(run)
-    files = _image_files(run, paths, progress)
+    files = _image_files(run, paths, overrides, on_unreadable, progress)
     from birt_engine.inference.explanation import explain_files
     from birt_engine.inference.overlay import write_explanations
 
@@ -104,6 +108,7 @@ def sort(
     folder: str | Path,
     *,
     out: str | Path | None = None,
+    overrides: Overrides = None,
     device: str | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: Progress = no_progress,
@@ -117,7 +122,7 @@ def sort(
     run, destination = as_finished_run(model), out and check_destination(out)
     if not os.path.exists(path := os.path.abspath(os.path.expanduser(folder))):
         raise InputError(f"{path} is not a folder", "Give the folder that holds the photos.")
-    files = _image_files(run, path, progress)
+    files = _image_files(run, path, overrides, on_unreadable, progress)
     from birt_engine.inference.sorting.folder import sort_files
 
     with _predictor(run, device) as predictor:
@@ -132,19 +137,14 @@ def evaluate(
     path: str | Path | None = None,
     *,
     corruptions: bool = False,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     device: str | None = None,
     progress: Progress = no_progress,
 ) -> Assessment:
-    """On the labelled images at `path`, or on the run's own held-out ones.
-
-    `overrides` are the `data` keys that say how to read `path`.
-    """
+    """On the labelled images at `path`, or on the run's own held-out ones."""
     run = as_finished_run(run)
     run.finished()
-    if unused := [key for key in overrides or {} if path is None or key.split(".")[0] != "data"]:
-        message = "Only keys under data apply, and only with a path: they say how to read it."
-        raise InputError(f"Evaluating has no use for {unused[0]}", message)
+    _check_overrides(overrides, path is not None)
     if path is None and not corruptions and (stored := run.evaluation()):
         return stored
     from birt_engine.inference.evaluation import assess
@@ -177,12 +177,39 @@ def _predictor(run: Run, device: str | None) -> "AbstractContextManager[Predicto
     return open_predictor(run, device)
 
 
-def _image_files(run: Run, paths: Paths, progress: Progress) -> list[str]:
-    from birt_engine.data.layouts.listing import images_under
+def _check_overrides(overrides: Overrides, has_path: bool = True) -> None:
+    if unused := [key for key in overrides or {} if not has_path or key.split(".")[0] != "data"]:
+        message = "Only keys under data apply, and only with a path: they say how to read it."
+        raise InputError(f"There is no use for {unused[0]} here", message)
+
+
+def _image_files(
+    run: Run,
+    paths: Paths,
+    overrides: Overrides,
+    on_unreadable: OnUnreadable | None,
+    progress: Progress,
+) -> list[str]:
+    """As the survey finds them. Each name begins with its path as that was given."""
+    from birt_engine.config.presets.other_images import for_other_images
+    from birt_engine.data.layouts.survey import survey_images
 
     run.finished()
-    listed = [paths] if isinstance(paths, str | Path) else list(paths)
-    files = [f for p in listed for f in (images_under(p) if os.path.isdir(p) else [str(p)])]
+    _check_overrides(overrides)
+    listed = map(os.path.expanduser, [paths] if isinstance(paths, str | Path) else paths)
+    files, faults, data_for = [], [], {}
+    for path in listed:
+        # The run's own data.exclude holds only at the path that it was trained on.
+        if (is_own := os.path.abspath(path) == run.preset.data.path) not in data_for:
+            data_for[is_own] = for_other_images(run.preset, path, overrides or {}).data
+        survey = survey_images(path, data_for[is_own], progress)
+        files += [
+            path.rstrip(os.sep) + file.removeprefix(survey.path.rstrip(os.sep))
+            for file in survey.files
+        ]
+        faults += [f"{path}: {fault}" for fault in survey.faults]
+        if on_unreadable and survey.files and survey.faults:  # such as a locked subfolder
+            on_unreadable(path, "; ".join(survey.faults))
     if not files:
-        raise InputError("No images", f"There are none in {', '.join(map(str, listed))}.")
+        raise InputError("No images", printable("; ".join(faults)) or "Give a file or a folder.")
     return files

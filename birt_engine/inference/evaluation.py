@@ -9,13 +9,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from birt_engine.backbones.sizes import settled
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
+from birt_engine.common.text import some
 from birt_engine.config.presets.other_images import for_other_images
+from birt_engine.config.presets.preset import Preset
 from birt_engine.data.cache.decoded import decode_files
 from birt_engine.data.images.image_set import Images
-from birt_engine.data.layouts.table import Row, some
+from birt_engine.data.layouts.table import Row
 from birt_engine.data.tasks.other_paths import LabelledFiles, load_labelled
 from birt_engine.data.tasks.splitting import select
 from birt_engine.data.tasks.stream import images_of, load_stream
@@ -38,10 +41,12 @@ def assess(
     progress: Progress,
 ) -> Assessment:
     run, model = predictor.run, predictor.model
+    preset = settled(run.preset, run.finished().prepared.pretrained)
     if path is None:
-        labelled = _own_images(run, progress)
+        labelled = _own_images(run, preset, progress)
     else:
-        labelled = load_labelled(for_other_images(run.preset, path, overrides).data, progress)
+        data = for_other_images(preset, path, overrides).data
+        labelled = load_labelled(data, progress, model.class_names)
     aliases, record = run.aliases, run.image_record()
     names = [aliases.get(name, name) for name in labelled.class_names]
     (images,) = identified(record, with_channels(labelled.images, model.channels))
@@ -50,8 +55,8 @@ def assess(
         images = images.taking(untrained)
     if not len(images):
         raise InputError(f"Run {run.id} has no images of its own to evaluate on", "Give a path.")
-    data = run.preset.data
-    source = f"{labelled.split or 'all images'} of {path or data.path or data.dataset}"
+    place = path or preset.data.path or preset.data.dataset
+    source = f"{labelled.split or 'all images'} of {place}"
     if (others := [name for name in names if name not in model.class_names]) == names:
         raise InputError(
             f"Run {run.id} knows none of the classes in {path}",
@@ -84,9 +89,9 @@ def assess(
     return assessment
 
 
-def _own_images(run: Run, progress: Progress) -> LabelledFiles:
+def _own_images(run: Run, preset: Preset, progress: Progress) -> LabelledFiles:
     """A run keeps no pictures, so they are read from where they first lay."""
-    preset, record, scored = run.preset, run.image_record(), run.evaluation()
+    record, scored = run.image_record(), run.evaluation()
     is_first = not (run.record.model or run.record.inherited)
     if is_first and (record.unrecorded_run or preset.data.dataset != "folder"):
         stream = load_stream(preset, progress, mapped=True)

@@ -56,10 +56,12 @@ def write_onnx(run: Run, folder: Path, photo_features: bool) -> Path:
     model = load_saved_model(run, *run.finished())
     if not photo_features:
         _compare_with_class_means(model, run)
-    program = _exported(model)
+    program, data = _exported(model), model.network.preset.data
+    is_bicubic = data.resize == "crop" or data.interpolation == "bicubic"
     program.model.metadata_props.update(
         class_names=json.dumps(model.class_names),
-        resize=run.preset.data.resize,
+        resize=data.resize,
+        interpolation="bicubic" if is_bicubic else "bilinear",
         unknown_below=json.dumps(model.unknown_below),
         doubtful_below=json.dumps(min(doubtful_below(model.promise), 2)),  # JSON has no infinity
     )

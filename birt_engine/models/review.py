@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from birt_engine.common.errors import InputError
+from birt_engine.common.text import counted
+from birt_engine.data.cache.archives import local_file
 from birt_engine.data.images.digests import content_digest
-from birt_engine.data.layouts.checks import spelling
-from birt_engine.data.layouts.table import counted
+from birt_engine.data.layouts.names import spelling
 from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.change import Photo
 from birt_engine.models.class_names import checked_name, near
@@ -136,6 +137,8 @@ class Review:
 
 def is_at(path: str | None, digest: str) -> bool:
     """Whether the file is still that photo. Cameras use their names again."""
-    with suppress(OSError, ValueError):
-        return bool(path and Path(path).is_file() and content_digest(path).hex() == digest)
+    with suppress(InputError, OSError, ValueError):
+        return bool(
+            path and Path(local_file(path)).is_file() and content_digest(path).hex() == digest
+        )
     return False

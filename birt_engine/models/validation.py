@@ -1,4 +1,4 @@
-"""What a version learns about itself from its training rows: a temperature, and maybe its score."""
+"""What a version learns about itself from its training rows, by cross-validation."""
 
 import math
 from dataclasses import dataclass
@@ -11,20 +11,26 @@ from birt_engine.common.progress import Progress
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.cross_validation import FoldFitter, OutOfFold, best_temperature
-from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of
+from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of, group_numbers
 from birt_engine.models.next_learner import NextLearner
 from birt_engine.models.stored_version import StoredVersion
+from birt_engine.runs.promise import Promise
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.novelty import unit_features
+from birt_engine.training.learner.scoring import Answers, promise_for, threshold_for
 
 _GROWTH_TO_CALIBRATE = 1.25
+_NO_ROWS = torch.empty(0)
 
 
 @dataclass(frozen=True)
 class Validation:
     features: dict[bytes, Tensor]  # of each row, under the untrained f
     temperature: float
-    familiarity: Tensor | None = None  # of each training photo, to those of the other folds
+    # The rest is only for a version that is fitted afresh.
+    familiarity: Tensor = _NO_ROWS  # of each training photo, to those of the other folds
+    folds: Tensor = _NO_ROWS
+    promise: Promise | None = None
     out_of_fold: OutOfFold | None = None  # if that is the version's score
 
 
@@ -36,23 +42,34 @@ def validate(
     hardware: Hardware,
     progress: Progress,
 ) -> Validation:
-    """With test photos to score on, one fold is enough to calibrate."""
-    train, untrained = upcoming.train, parent.untrained
+    """A score or a promise takes every fold. For the temperature alone, one is enough."""
+    train, untrained, keep = upcoming.train, parent.untrained, preset.keep
     if untrained is None:
         return Validation({}, parent.temperature)
     features = _with_features(dict(parent.features), untrained, train, progress)
     if not upcoming.rows:  # its weights have seen every fold
         return Validation(features, parent.temperature)
     stacked = torch.stack([features[digest] for digest in train.identities()]).float()
-    folds = folds_of(stacked, train.labels)
+    folds = folds_of(stacked, train.labels, train.groups)
     familiarity = familiarity_across_folds(stacked, folds)
-    if is_tested and not _has_outgrown(parent, len(train)):
-        return Validation(features, parent.temperature, familiarity)
+    needs_all = not is_tested or (keep.max_error and not keeps_answers(preset, parent, upcoming))
+    if not (needs_all or _has_outgrown(parent, len(train))):
+        return Validation(features, parent.temperature, familiarity, folds)
     fitter = FoldFitter(preset, untrained, hardware, progress)
-    scores = fitter.out_of_fold(train, folds, 1 if is_tested else FOLDS)
-    temperature = best_temperature(scores.logits, train.labels[scores.rows])
-    is_score = len(scores.rows) and not is_tested
-    return Validation(features, temperature, familiarity, scores if is_score else None)
+    rows, logits = scores = fitter.out_of_fold(train, folds, FOLDS if needs_all else 1)
+    labels, groups = train.labels[rows], group_numbers(stacked, train.labels, train.groups)[rows]
+    temperature = best_temperature(logits, labels) if upcoming.is_trained else parent.temperature
+    answers = Answers(logits / temperature, familiarity[rows])
+    threshold, names = threshold_for(familiarity, keep.unknown_share), upcoming.class_names
+    promise = promise_for(answers, labels, groups.tolist(), names, threshold, keep.max_error)
+    score = scores if len(rows) and not is_tested else None
+    return Validation(features, temperature, familiarity, folds, promise, score)
+
+
+def keeps_answers(preset: Preset, parent: StoredVersion, upcoming: NextLearner) -> bool:
+    """Whether a change, such as one of test photos alone, must leave every answer as it was."""
+    is_alike = not upcoming.is_trained and len(upcoming.class_names) == len(parent.class_names)
+    return is_alike and parent.run is not None and parent.run.preset.keep == preset.keep
 
 
 @torch.no_grad()

@@ -40,7 +40,9 @@ def second_opinions(run: Run, progress: Progress) -> dict[str, Opinion]:
         names = sorted(record.class_counts)
         images = coded_images(stored.rows, labels_of(record, "train", names), stored.row_codec)
         digests = images.identities()
-        folds = folds_of(torch.stack([stored.features[d] for d in digests]), images.labels)
+        folds = folds_of(
+            torch.stack([stored.features[d] for d in digests]), images.labels, images.groups
+        )
         # Few steps, since longer fits learn the wrong labels of other folds too.
         training = run.preset.training.model_copy(update={"min_steps": 50, "epochs": 2})
         brief = run.preset.model_copy(update={"training": training})

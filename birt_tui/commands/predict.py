@@ -18,7 +18,9 @@ from birt_tui.commands.options import (
     JsonOption,
     ModelArgument,
     RunArgument,
+    SetOption,
     finished_run,
+    read_overrides,
 )
 from birt_tui.console.output import show, show_json, show_text, tell
 
@@ -34,6 +36,7 @@ def predict(
     run: RunArgument,
     images: ImagesArgument,
     top: Annotated[int, typer.Option(min=1, help="Classes in the table; JSON has all.")] = 3,
+    assignments: SetOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -43,11 +46,16 @@ def predict(
 
     if as_json and as_csv:
         raise InputError("Two formats", "Choose --json or --csv.")
-    opened = finished_run(run)
+    opened, overrides = finished_run(run), read_overrides(assignments)
     with listing_unreadable() as note:
         with showing_activity() as progress:
             predictions = birt_engine.predict(
-                opened, images, device=device, on_unreadable=note, progress=progress
+                opened,
+                images,
+                overrides=overrides,
+                device=device,
+                on_unreadable=note,
+                progress=progress,
             )
         if as_json:
             show_json([p.as_json() | {"probabilities": p.probabilities} for p in predictions])

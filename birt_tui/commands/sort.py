@@ -8,14 +8,17 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, data, inference, models, runs
+from birt_engine import InputError, inference, models
+from birt_engine.common import counted
 from birt_engine.studies import reports
 from birt_tui.commands.options import (
     CsvOption,
     DeviceOption,
     JsonOption,
     ModelArgument,
+    SetOption,
     finished_run,
+    read_overrides,
     require_terminal,
 )
 from birt_tui.commands.predict import listing_unreadable
@@ -32,6 +35,7 @@ def sort(
         Path | None,
         typer.Option(metavar="FOLDER", help="Copy them by class into this new or empty folder."),
     ] = None,
+    assignments: SetOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -41,11 +45,17 @@ def sort(
 
     if as_json and as_csv:
         raise InputError("Two formats", "Choose --json or --csv.")
-    run = finished_run(model)
+    run, overrides = finished_run(model), read_overrides(assignments)
     with listing_unreadable() as note:
         with showing_activity() as progress:
             photos = birt_engine.sort(
-                run, folder, out=out, device=device, on_unreadable=note, progress=progress
+                run,
+                folder,
+                out=out,
+                overrides=overrides,
+                device=device,
+                on_unreadable=note,
+                progress=progress,
             )
         if as_json:
             show_json([photo.as_json() for photo in photos])
@@ -54,7 +64,7 @@ def sort(
         else:
             _show_table(photos, folder)
         if out:
-            _tell_next_step(run, model, out)
+            _tell_next_step(model, out)
 
 
 def _show_table(photos: "list[inference.SortedPhoto]", folder: Path) -> None:
@@ -75,19 +85,16 @@ def _show_table(photos: "list[inference.SortedPhoto]", folder: Path) -> None:
     alone = [photo for photo in new if photo.group is None]
     doubtful, groups = sum(p.doubtful for p in alone), {p.group for p in new} - {None}
     tell(
-        f"{data.counted(len(photos), 'photo')}: {len(alone) - doubtful:,} sure, {doubtful:,} "
-        f"doubtful, {len(new) - len(alone):,} in {data.counted(len(groups), 'group')} like no "
+        f"{counted(len(photos), 'photo')}: {len(alone) - doubtful:,} sure, {doubtful:,} "
+        f"doubtful, {len(new) - len(alone):,} in {counted(len(groups), 'group')} like no "
         f"class, and {len(photos) - len(new):,} that the model already knows."
     )
     if len(photos) > _MOST_ROWS:
         tell(f"These are the {_MOST_ROWS} most worth labelling. --csv and --json list them all.")
 
 
-def _tell_next_step(run: "runs.Run", model: str, out: Path) -> None:
+def _tell_next_step(model: str, out: Path) -> None:
     command = ["birt-tui", "teach", model, str(out / "classes")]
-    for name, folder in inference.folder_names(run.finished().class_names).items():
-        if folder != name and (out.expanduser() / "classes" / folder).is_dir():
-            command += ["--as", f"{folder}={name}"]
     tell(f"Copied them to {out}, where index.html shows them all.")
     tell(f"Move photos into the right folders under {out / 'classes'}, and then run:")
     tell(f"  {shlex.join(command)}")

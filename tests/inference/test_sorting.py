@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -79,6 +80,17 @@ def test_sort_ranks_groups_and_copies_without_touching_a_file(shop, shop_root, i
     (out / "groups" / "1").rename(out / "classes" / "fox")
     assert birt_engine.teach(shop, out / "classes").status == "finished"
     assert "fox" in birt_engine.load_model(shop).class_names
+
+
+def test_an_archive_is_sorted_and_predicted_with_patterns_to_exclude(shop, inbox, tmp_path):
+    archive, no_bees = shutil.make_archive(inbox, "zip", inbox), "--set=data.exclude=bee"
+    outcome = call("sort", shop, archive, no_bees, "--out", tmp_path / "out", "--json")
+    paths = sorted(each["path"] for each in json.loads(outcome.stdout))
+    assert paths == [os.path.join(archive, c, f"{n}.png") for c in ("ant", "fox") for n in "012"]
+    assert len(contents(tmp_path / "out")) == 6 + 1
+    with contextlib.chdir(tmp_path):
+        outcome = call("predict", shop, "inbox.zip", no_bees, "--json")
+    assert json.loads(outcome.stdout)[0]["path"] == os.path.join("inbox.zip", "ant", "0.png")
 
 
 def test_a_photo_is_encoded_once(shop, inbox, monkeypatch):

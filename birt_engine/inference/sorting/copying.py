@@ -10,6 +10,7 @@ from pathlib import Path
 from birt_engine.common.errors import InputError
 from birt_engine.common.leftovers import partial_beside, remove_leftovers
 from birt_engine.common.progress import Progress
+from birt_engine.data.cache.archives import local_file
 from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.inference.sorting.contact_sheet import contact_sheet
 
@@ -56,7 +57,7 @@ def _copy_into(
         folder = _place_of(photo, folder_of)
         name = free_name(*os.path.splitext(Path(photo.path).name), taken.setdefault(folder, set()))
         (out / folder).mkdir(parents=True, exist_ok=True)
-        shutil.copy2(photo.path, out / folder / name)
+        shutil.copy2(local_file(photo.path), out / folder / name)
         sections.setdefault(folder, []).append((name, photo))
     (out / "index.html").write_bytes(contact_sheet(sections, progress))
 

@@ -29,10 +29,11 @@ def encode_files(
 ) -> EncodedFiles:
     """A file is decoded again only when it has changed, and the same pixels are encoded once."""
     decoded = decode_files(files, None, backbone.preset.data, progress)
-    readable = [file for file in files if file in decoded.row_of]
-    places = np.array([decoded.row_of[file] for file in readable], np.int64)
+    readable = [file for file in files if file in decoded.entries]
+    entries = [decoded.entries[file] for file in readable]
+    places = np.array([entry.place for entry in entries], np.int64)
     pixels, labels = MappedRows(decoded.pixels, places), torch.zeros(len(places), dtype=torch.long)
-    digests, contents = (decoded.records[field][places].tolist() for field in ("digest", "content"))
+    digests, contents = [entry.digest for entry in entries], [entry.content for entry in entries]
     inputs = pictures = with_channels(Images(pixels, labels, readable, digests), channels)
     if backbone.is_frozen and readable:
         (inputs,) = encode_once(backbone, [pictures], progress)

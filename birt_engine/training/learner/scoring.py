@@ -6,13 +6,14 @@ that `learn` made compares it with the stored rows instead.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
+from birt_engine.config.schema.lessons import Keep
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.assessment import Verdict
 from birt_engine.runs.promise import Outcome, Promise, certify
@@ -20,6 +21,7 @@ from birt_engine.training.learner.novelty import NearestRow, unit_features
 
 _FEWEST_FOR_A_THRESHOLD = 4
 _DEVIATIONS = 3
+_FOLDS = 5
 _LIKELIEST = 5
 
 
@@ -90,22 +92,20 @@ def threshold_for(familiarity: Tensor, share: float) -> float | None:
     return float(min(familiarity.min(), familiarity.mean() - _DEVIATIONS * familiarity.std()))
 
 
-def unknown_across_folds(familiarity: Tensor, folds: Tensor, share: float) -> list[bool | None]:
-    """For the images that set a threshold, each is judged by that of the other folds.
+def unknown_across_folds(familiarity: Tensor, folds: Tensor, share: float) -> dict[int, bool]:
+    """By row, for the images that set a threshold: each is judged by that of the other folds.
 
     By their own threshold, the share that is unknown would be `share` whatever they look like.
     """
     thresholds = {n: threshold_for(familiarity[folds != n], share) for n in folds.unique().tolist()}
-    return [
-        None if (threshold := thresholds[fold]) is None else value < threshold
-        for value, fold in zip(familiarity.tolist(), folds.tolist(), strict=True)
-    ]
+    pairs = enumerate(zip(familiarity.tolist(), map(thresholds.get, folds.tolist()), strict=True))
+    return {row: value < threshold for row, (value, threshold) in pairs if threshold is not None}
 
 
 def promise_for(
     answers: Answers,
     labels: Tensor,
-    groups: Sequence[object],
+    groups: Sequence[object] | None,
     class_names: Sequence[str],
     unknown_below: float | None,
     max_error: float | None,
@@ -115,7 +115,8 @@ def promise_for(
         return None
     confidences, predicted = answers.logits.softmax(dim=1).max(dim=1)
     # The binomial bound needs independent images, so one stands for its whole group.
-    chosen = {(row,) if group is None else group: row for row, group in enumerate(groups)}
+    numbered = enumerate(groups or [None] * len(labels))
+    chosen = {(row,) if group is None else group: row for row, group in numbered}
     unknown, is_right = answers.unknown(unknown_below), predicted == labels
     rows = [row for row in chosen.values() if not unknown[row]]
     outcomes = map(Outcome, confidences[rows].tolist(), is_right[rows].tolist()) if rows else []
@@ -128,6 +129,42 @@ def promise_for(
             for label in labels.unique().tolist()
         }
     return promise
+
+
+def held_out_promise(
+    images: Images,
+    answers: Answers,
+    class_names: Sequence[str],
+    unseen: Sequence[int],
+    unknown_below: float | None,
+    max_error: float | None,
+) -> Promise | None:
+    rows = torch.tensor(unseen, dtype=torch.int64)
+    groups = images.groups and [images.groups[row] for row in unseen]
+    own, labels = answers.taking(rows), images.labels[rows]
+    return promise_for(own, labels, groups, class_names, unknown_below, max_error)
+
+
+def score_held_out(
+    images: Images,
+    answers: Answers,
+    class_names: Sequence[str],
+    keep: Keep,
+    unseen: Sequence[int],
+    sample: Tensor,
+) -> tuple[dict[str, Any], list[Verdict]]:
+    """Where there is no cross-validation: the fields of WeightsSaved, and each image's verdict.
+
+    The `unseen` rows make the promise, and a `sample` of them sets the threshold for unknown.
+    """
+    familiarity, share = answers.familiarity[sample], keep.unknown_share
+    threshold = threshold_for(familiarity, share)
+    verdicts = verdicts_on(images, class_names, answers, class_names, threshold)
+    rows, folds = sample.tolist(), torch.arange(len(sample)) % _FOLDS
+    for place, flag in unknown_across_folds(familiarity, folds, share).items():
+        verdicts[rows[place]] = verdicts[rows[place]]._replace(unknown=flag)
+    promise = held_out_promise(images, answers, class_names, unseen, threshold, keep.max_error)
+    return {"unknown_below": threshold, "promise": promise}, verdicts
 
 
 def verdicts_on(

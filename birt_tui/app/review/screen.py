@@ -12,8 +12,7 @@ from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine import InputError
-from birt_engine.common import counted
-from birt_engine.data import some
+from birt_engine.common import counted, some
 from birt_engine.models import Review
 from birt_engine.runs import Run
 from birt_tui.app.models.jobs import Listing, rank_photos

@@ -11,7 +11,9 @@ from textual.binding import Binding
 from textual.containers import Container
 from textual.content import Content
 
+from birt_engine import InputError
 from birt_engine.common import counted
+from birt_engine.data import local_file
 from birt_engine.runs import Assessment, Confusion
 from birt_tui.app.background import in_background
 from birt_tui.app.models.evaluation.tab import ModelTab
@@ -21,6 +23,13 @@ from birt_tui.app.widgets.cells import joined, left, line, right, text, widest, 
 from birt_tui.app.widgets.gallery import PAGE_KEYS, Album, Gallery, photo
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
+
+
+def _exists(file: str) -> bool:
+    try:
+        return os.path.isfile(local_file(file))
+    except (InputError, OSError):  # its archive cannot be unpacked
+        return False
 
 
 class ConfusionList(RowList[Confusion]):
@@ -96,7 +105,7 @@ class ConfusionsTab(ModelTab):
         """Of the mistake at the cursor, those that are still there."""
         confusion = self.query_one(ConfusionList).current
         named = [v.file for v in confusion.verdicts if v.file] if confusion else []
-        return await in_background(lambda: list(filter(os.path.isfile, named)))
+        return await in_background(lambda: list(filter(_exists, named)))
 
     @work(exclusive=True)
     async def _show_images(self) -> None:
