@@ -19,4 +19,3 @@ from .planning import plan_learning as plan_learning
 from .planning import plan_teaching as plan_teaching
 from .planning import teachable as teachable
 from .review import Review as Review
-from .review import is_at as is_at

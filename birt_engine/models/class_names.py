@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
-from birt_engine.data.layouts.checks import spelling
-from birt_engine.data.layouts.class_folders import tidy
-from birt_engine.data.layouts.table import readable, some
+from birt_engine.common.text import some
+from birt_engine.data.layouts.names import readable, spelling, tidy
 
 _MOST_LETTERS = 200
 _DATE = re.compile(r"(mon|tues|wednes|thurs|fri|satur|sun)day|\d{4}[-_.]\d\d[-_.]\d\d.*", re.I)

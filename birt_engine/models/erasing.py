@@ -151,6 +151,8 @@ def begin_removal(name: str, runs: Iterable[str]) -> None:
 
 def finish_removals() -> None:
     """Of all models, as far as no other process is at them."""
+    for folder in (runs_folder(), models_folder()):
+        remove_leftovers(folder)
     for path in models_folder().glob(".*.removing"):
         with suppress(InputError), _turn(name := path.stem[1:]):
             finish_removal(name)

@@ -1,14 +1,31 @@
-"""The guard: the reasons not to put a version in use."""
+"""The guard."""
 
-from birt_engine.runs.events import Compared
+from typing import NamedTuple
+
+FEWEST_TO_JUDGE = 5
 
 
-def objections(compared: Compared) -> list[str]:
-    images, before, after = compared.earlier
-    new = len(compared.new_classes)
-    allowed = 0.05 + 0.15 * new / max(new + len(compared.shared), 1)
-    if before - after < max(4, allowed * images):
+class PairedAnswer(NamedTuple):
+    truth: str
+    before: str | None
+    after: str
+
+
+class TaughtPhoto(NamedTuple):
+    label: str
+    parent_answer: str | None
+    parent_confidence: float
+    probe_answer: str
+
+
+class Evidence(NamedTuple):
+    classes: list[str]
+    answers: list[PairedAnswer]
+    taught: list[TaughtPhoto]
+
+
+def objections(evidence: Evidence) -> list[str]:
+    lost = sum((a.before == a.truth) - (a.after == a.truth) for a in evidence.answers)
+    if lost < max(4, 0.08 * len(evidence.answers)):
         return []
-    fall = f"from {before / images:.1%} to {after / images:.1%} on {images:,} images"
-    hint = " An unsorted folder taught as one class often does that." if new else ""
-    return [f"The earlier classes fell {fall}.{hint}"]
+    return ["The earlier classes fell. An unsorted folder taught as one class often does that."]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress, no_progress
-from birt_engine.data.layouts.table import some
+from birt_engine.common.text import some
 from birt_engine.runs.folder import Run
 
 

@@ -34,6 +34,7 @@ class NewPhotos:
     test: Images
     warnings: list[str]
     notes: list[str]
+    data: Data  # how they were read
     named: set[bytes] = field(default_factory=set)  # those that the user labelled one by one
 
     @property
@@ -80,18 +81,27 @@ def _listed_photos(
 ) -> NewPhotos:
     opened = open_photos(change.photos, run.record.model, record, data, progress)
     names = list(dict.fromkeys(row.class_name for row in (*opened.train, *opened.test)))
-    splits = []
+    decoded, splits = opened.decoded, []
     for rows in (opened.train, opened.test):
         labels = np.array([names.index(row.class_name) for row in rows], np.int64)
-        decoded = opened.decoded
         splits.append(images_of(select(rows, decoded), labels, True) if decoded else Images.empty())
-    return NewPhotos(names, splits[0], splits[1], opened.warnings, opened.notes)
+    return NewPhotos(
+        names,
+        splits[0],
+        splits[1],
+        opened.warnings,
+        opened.notes,
+        decoded.data if decoded else data,
+    )
 
 
 def _split_path(change: Change, record: ImageRecord, data: Data, progress: Progress) -> NewPhotos:
-    stream, aliases = load_lesson(data, progress, mapped=True), record.aliases | change.aliases
+    stream = load_lesson(data, progress, mapped=True, known_classes=record.class_counts)
+    aliases = record.aliases | change.aliases
     names = [change.class_name or aliases.get(name, name) for name in stream.class_names]
-    return NewPhotos(names, stream.train, stream.evaluation, stream.warnings, stream.notes)
+    return NewPhotos(
+        names, stream.train, stream.evaluation, stream.warnings, stream.notes, stream.data or data
+    )
 
 
 def _learning_again(new: NewPhotos, record: ImageRecord) -> NewPhotos:

@@ -68,7 +68,7 @@ def next_learner(
         backbone.classifier = fresh_copy(stored.untrained, len(names))
     labels = labels_of(record, "train", names)
     rows |= rows_of_photos(backbone, new, labels.keys() - rows.keys(), codec, progress)
-    learner, train = Learner(backbone.preset, backbone), coded_images(rows, labels, codec)
+    learner, train = Learner(backbone.preset, backbone), coded_images(rows, labels, codec, record)
     return NextLearner(learner, names, train, rows=rows, keeps_weights=keeps_weights)
 
 

@@ -15,7 +15,7 @@ from birt_engine.data.images.digests import content_digest
 from birt_engine.data.layouts.table import Row, Survey
 from birt_engine.data.overview import is_small
 from birt_engine.data.picture_warnings import picture_warnings
-from birt_engine.data.tasks.splitting import open_images, select
+from birt_engine.data.tasks.splitting import open_images
 from birt_engine.models.change import Photo
 from birt_engine.models.erasing import note_cached
 from birt_engine.models.planning import VersionPlan
@@ -65,9 +65,8 @@ def _content_digests(photos: Sequence[Photo], progress: Progress) -> dict[str, s
 
 
 def _pixel_digests(opened: OpenedPhotos) -> dict[str, str]:
-    rows = [*opened.train, *opened.test]
-    digests = select(rows, opened.decoded).digests if opened.decoded else None
-    return {row.file: digest.hex() for row, digest in zip(rows, digests or [], strict=True)}
+    entries = opened.decoded.entries if opened.decoded else {}
+    return {file: entry.digest.hex() for file, entry in entries.items()}
 
 
 def _opened(photos: Sequence[Photo], data: Data, progress: Progress) -> OpenedPhotos:
@@ -101,4 +100,4 @@ def is_unchanged(path: str, digest: str) -> bool:
 
 def _survey_of(photos: Sequence[Photo]) -> Survey:
     root = os.path.commonpath([os.path.dirname(photo.file) for photo in photos])
-    return Survey(root, root, [Row(p.file, p.class_name, p.role) for p in photos])
+    return Survey(root, root, [Row(p.file, p.class_name, p.role, group=p.group) for p in photos])

@@ -1,20 +1,20 @@
 """Finding photos: those at a path with their classes, and one that a model already knows."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from birt_engine.backbones.sizes import settled
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
+from birt_engine.common.text import counted, some
 from birt_engine.config.presets.other_images import for_other_images
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.schema.data import Data
 from birt_engine.data.images.formats import is_picture
 from birt_engine.data.layouts.checks import NO_TRAINING_IMAGES, training_faults
-from birt_engine.data.layouts.listing import images_under
-from birt_engine.data.layouts.survey import survey_path
-from birt_engine.data.layouts.table import counted, some
+from birt_engine.data.layouts.survey import survey_images, survey_path
 from birt_engine.models.change import Photo
 from birt_engine.models.class_names import checked_name
 from birt_engine.runs.folder import Run
@@ -24,7 +24,7 @@ _SHORTEST_DIGEST = 6
 
 
 def is_one_photo(path: str | Path) -> bool:
-    return os.path.isfile(path) and is_picture(str(path))
+    return is_picture(str(path)) and not os.path.isdir(path)
 
 
 def photos_to_learn(
@@ -32,30 +32,30 @@ def photos_to_learn(
     data: Data,
     warnings: list[str],
     progress: Progress,
-    fewest_classes: int = 1,
+    known: Collection[str] = (),
     class_name: str | None = None,
 ) -> list[Photo]:
     """The path's training photos, and those of its test split. Its warnings are appended."""
-    path = os.path.abspath(os.path.expanduser(path))
-    is_photo = is_one_photo(path)
     if class_name is not None:
-        files = [path] if is_photo else images_under(path)
-        if not files:
-            raise InputError(f"No photos in {path}", "With --class, give image files or folders.")
-        return [Photo(file, checked_name(class_name), is_named=is_photo) for file in files]
-    if is_photo:
+        survey = survey_images(path, data, progress, checked_name(class_name))
+        survey.refuse()
+        warnings += survey.cautions
+        return [
+            Photo(r.file, r.class_name, "train", r.group, is_one_photo(path)) for r in survey.rows
+        ]
+    if is_one_photo(path) and os.path.exists(path):
         raise InputError(f"{path} is one photo", "Say what it shows, with --class NAME.")
-    survey = survey_path(path, data, progress)
-    if fewest_classes == 1:  # in a lesson, a class folder may have been emptied by sorting
+    survey = survey_path(path, data, progress, known)
+    if known:  # in a lesson, a class folder may have been emptied by sorting
         warnings += [f"The {f}." for f in survey.faults if f.endswith(NO_TRAINING_IMAGES)]
         survey.faults = [f for f in survey.faults if not f.endswith(NO_TRAINING_IMAGES)]
-    survey.refuse(training_faults(survey, fewest_classes=fewest_classes))
+    survey.refuse(training_faults(survey, fewest_classes=1 if known else 2))
     warnings += survey.cautions
     if unused := sum(row.split == "validation" for row in survey.rows):
         split = survey.split_names["validation"]
         warnings.append(f"The {counted(unused, 'photo')} of {split} are neither learnt nor scored.")
     return [
-        Photo(row.file, row.class_name, "train" if row.split == "train" else "test")
+        Photo(row.file, row.class_name, "train" if row.split == "train" else "test", row.group)
         for row in survey.rows
         if row.split != "validation"
     ]
@@ -67,14 +67,19 @@ def photos_to_test(
     settings: Mapping[str, Any],
     warnings: list[str],
     progress: Progress,
+    known: Collection[str],
 ) -> list[Photo]:
     """The path's test split if it has one, and otherwise all of its photos."""
-    reading = {key: settings[key] for key in ("data.classes", "data.exclude") if key in settings}
-    survey = survey_path(path, for_other_images(preset, path, reading).data, progress)
+    reading = {
+        key: settings[key]
+        for key in ("data.classes", "data.exclude", "data.group")
+        if key in settings
+    }
+    survey = survey_path(path, for_other_images(preset, path, reading).data, progress, known)
     survey.refuse()
     warnings += survey.cautions
     rows = [row for row in survey.rows if row.split == "test"] or survey.rows
-    return [Photo(row.file, row.class_name, "test") for row in rows]
+    return [Photo(row.file, row.class_name, "test", row.group) for row in rows]
 
 
 def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownImage:
@@ -97,13 +102,14 @@ def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownIma
 
 
 def _by_content(run: Run, record: ImageRecord, path: str) -> KnownImage | None:
-    from birt_engine.data.cache.decoded import content_digest, digest_of  # NumPy is slow to import
+    from birt_engine.data.images.digests import content_digest, digest_of  # NumPy is slow
     from birt_engine.data.images.pictures import UnreadablePictureError, read_picture
 
     if image := record.find(content_digest(path).hex()):
         return image
     try:
-        pixels = read_picture(path, run.preset.data.image_size, data=run.preset.data)
+        data = settled(run.preset, run.finished().prepared.pretrained).data
+        pixels = read_picture(path, data.image_size, data=data)
     except UnreadablePictureError:
         return None
     return record.find(digest_of(pixels.tobytes()).hex())

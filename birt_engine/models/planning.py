@@ -14,6 +14,7 @@ from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.text import counted, some
 from birt_engine.config.presets.fields import flatten
 from birt_engine.config.presets.preset import Preset
+from birt_engine.inference.sorting.copying import folder_names
 from birt_engine.models.change import Change, Photo
 from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
 from birt_engine.models.packing import add_copy
@@ -143,10 +144,10 @@ def plan_learning(
     name = new_model_name(name, Path(folder).name)
     preset = first_preset(name, path, settings)
     change = Change(is_first=True, settings=settings, folders=_folders_among(path, test))
-    change.photos = photos_to_learn(path, preset.data, change.warnings, progress, fewest_classes=2)
+    change.photos = photos_to_learn(path, preset.data, change.warnings, progress)
     if test is not None:
         change.photos = [photo for photo in change.photos if photo.role == "train"]
-        change.photos += photos_to_test(test, preset, settings, change.warnings, progress)
+        change.photos += photos_to_test(test, preset, settings, change.warnings, progress, ())
     plan = VersionPlan(name, None, preset, change)
     _refuse_unrelated_test(change.photos, plan.taught)
     return plan
@@ -185,18 +186,18 @@ def plan_teaching(
     ]
     for path in paths:
         data = next_preset(parent.preset, path, settings).data
-        own = photos_to_learn(path, data, change.warnings, progress, class_name=class_name)
+        own = photos_to_learn(path, data, change.warnings, progress, known, class_name)
         if not class_name:
             names = list(dict.fromkeys(photo.class_name for photo in own))
             notes += other_reading(path, names, known, bool(aliases) or "data.classes" in settings)
         found += own
     if test is not None:
-        tests = photos_to_test(test, parent.preset, settings, change.warnings, progress)
+        tests = photos_to_test(test, parent.preset, settings, change.warnings, progress, known)
         found = [photo for photo in found if photo.role == "train"] + tests
     if not found and not (model and settings):
         raise InputError("Nothing to teach", "Give a path of photos, or --test.")
     names = list(dict.fromkeys(photo.class_name for photo in found))
-    naming = match_names(names, known, aliases, parent.aliases)
+    naming = match_names(names, known, aliases, _aliases_of(parent))
     change.aliases = aliases and {name: naming.aliases[name] for name in aliases}
     change.photos = [
         photo._replace(class_name=naming.aliases.get(photo.class_name, photo.class_name))
@@ -204,7 +205,7 @@ def plan_teaching(
     ]
     if change.holds_out:
         change.class_name, change.warnings = class_name and change.photos[0].class_name, []
-        change.aliases = naming.aliases
+        change.aliases = {name: naming.aliases[name] for name in naming.aliases.keys() & names}
     # The preset outlives a photo that is forgotten, so it holds no photo's own path.
     last = folders[-1] if folders else None
     plan = VersionPlan(
@@ -212,9 +213,20 @@ def plan_teaching(
     )
     if not naming.doubtful:
         _refuse_unrelated_test(change.photos, [*known, *plan.taught])
+    if "model.encoder_precision" in settings:
+        change.warnings.append("The encoder keeps the precision that its rows were made with.")
     if plan.taught and not parent.finished().saved.refits:
         change.warnings += _crowding(plan.training)
     return plan
+
+
+def _aliases_of(parent: Run) -> dict[str, str]:
+    """Its classes' earlier names, and the names of the folders that `sort --out` gives them."""
+    known = parent.finished().class_names
+    sorted_into = {
+        folder: name for name, folder in folder_names(known).items() if folder not in known
+    }
+    return sorted_into | parent.aliases
 
 
 def _crowding(plan: Plan) -> list[str]:

@@ -16,15 +16,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
-from birt_engine.backbones.sizes import Settings
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
+from birt_engine.data.cache.archives import local_file
 from birt_engine.data.images.pictures import Picture, UnreadablePictureError, decode
 from birt_engine.models.change import Photo
 from birt_engine.models.folds import FOLDS, folds_of
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoding import batch_rows, storing_encoder
 from birt_engine.training.learner.novelty import unit_features
+from birt_engine.training.setup import with_data
 
 _WAYS = ("squeeze", "crop")
 _MOST_ELONGATION = 1.55  # of photos that are squeezed without a trial
@@ -58,13 +59,9 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
     lead, differing = by_cropping.sum() - by_squeezing.sum(), (by_cropping ^ by_squeezing).sum()
     if lead <= _CLEAR_LEAD * math.sqrt(differing):
         return squeezed + trial
-    run.update_record(preset=_cropping(run.preset))
-    backbone.preset = _cropping(backbone.preset)
+    run.update_record(preset=with_data(run.preset, resize="crop"))
+    backbone.preset = with_data(backbone.preset, resize="crop")
     return "Photos are cropped to their central square." + trial
-
-
-def _cropping(preset: Settings) -> Settings:
-    return preset.model_copy(update={"data": preset.data.model_copy(update={"resize": "crop"})})
 
 
 def _sample(photos: Sequence[Photo]) -> list[Photo]:
@@ -84,7 +81,7 @@ def _decoded(photos: Sequence[Photo], backbone: Backbone) -> Iterator[tuple[Phot
     ways = [data.model_copy(update={"resize": way}) for way in _WAYS]
     for photo in photos:
         with suppress(UnreadablePictureError):
-            yield photo, [decode(photo.file, data.image_size, 3, way) for way in ways]
+            yield photo, [decode(local_file(photo.file), data.image_size, 3, way) for way in ways]
 
 
 @torch.no_grad()

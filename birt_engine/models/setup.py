@@ -23,6 +23,7 @@ from birt_engine.data.images.image_set import Images
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.models.change import Change
 from birt_engine.models.comparison import compare, predictions_of
+from birt_engine.models.evidence import gather_evidence
 from birt_engine.models.guard import objections
 from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
 from birt_engine.models.next_learner import NextLearner, labels_of, next_learner
@@ -43,7 +44,7 @@ from birt_engine.training.learner.scoring import answer
 from birt_engine.training.loop.passes import count_outcomes
 from birt_engine.training.loop.trainer import Host, Stage, Trainer
 from birt_engine.training.plan import Plan
-from birt_engine.training.setup import Checks, Setup, sample_by_class
+from birt_engine.training.setup import Checks, Setup, sample_by_class, with_data
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class ChangeSetup(Setup):
         assessment, calibration = score(run, trainer, self, headline, features)
         events: list[ev.Event] = []
         if not self.change.is_first:
-            events.append(self._compared(trainer, assessment))
+            events.append(self._compared(trainer, headline, assessment))
         is_whole = bool(self.upcoming.rows) and len(memory) == len(self.stream.train)
         if self.upcoming.rows and not is_whole:
             events.append(ev.Noted(level="warning", text=_past_budget(memory), about_results=True))
@@ -110,7 +111,9 @@ class ChangeSetup(Setup):
         return {digests[row]: self.test_rows[digests[row]] for row in kept}
 
     @torch.no_grad()
-    def _compared(self, trainer: Trainer, assessment: Assessment | None) -> ev.Compared:
+    def _compared(
+        self, trainer: Trainer, headline: Classifier, assessment: Assessment | None
+    ) -> ev.Compared:
         parent, images = self.parent, self.stream.evaluation
         before = predictions_of(parent.run.evaluation() if parent.run else None)
         if len(images):
@@ -128,7 +131,9 @@ class ChangeSetup(Setup):
             before,
             {d.hex() for d in self.new.test.identities()} if self.change.holds_out else None,
         )
-        compared.objections = objections(compared)
+        if self.upcoming.is_trained:
+            evidence = gather_evidence(self, trainer, headline, assessment, before)
+            compared.objections = objections(evidence)
         return compared
 
 
@@ -141,7 +146,7 @@ class ChangeTrainer(Trainer):
         self.tuned = setup.upcoming.tuned
 
     def _all_stages(self) -> list[Stage]:
-        stages = [stage for task in range(len(self.tasks)) for stage in self._stages(task)]
+        stages = super()._all_stages()
         if not self._setup.upcoming.is_trained:
             stages = [stage for stage in stages if stage.phase in ("herding", "evaluating")]
         if self.learner.memory and not len(self.train_images):  # an edit changed it, if anything
@@ -188,6 +193,9 @@ def set_up_change(
     parent.restore_learner()
     edited = change.edited(parent.record)
     new = read_photos(run, change, edited, parent, progress)
+    if (grey_range := new.data.grey_range) != run.preset.data.grey_range:
+        run.update_record(preset=with_data(run.preset, grey_range=grey_range))
+        parent.backbone.preset = with_data(parent.backbone.preset, grey_range=grey_range)
     record = new.recorded_in(edited, run)
     test_rows = _test_rows(parent, record, new.test, progress)
     if run.record.model:  # a run that begins a model has rows for only some of its test images
@@ -197,9 +205,9 @@ def set_up_change(
         record = record.holding(images)
     _check_classes(run.preset, edited, record)
     upcoming = next_learner(parent, record, change, new.train, progress)
-    names, labels = upcoming.class_names, labels_of(record, "test", upcoming.class_names)
+    names = upcoming.class_names
     test = coded_images(
-        test_rows, {d: labels[d] for d in labels.keys() & test_rows}, parent.row_codec
+        test_rows, _scored_labels(record, names, test_rows), parent.row_codec, record
     )
     validation = validate(run.preset, parent, upcoming, bool(len(test)), hardware, progress)
     warnings = [*change.warnings, *new.warnings, *record.gaps]
@@ -264,6 +272,17 @@ def _test_rows(
     return rows | rows_of_photos(
         parent.backbone, new, tested - rows.keys(), parent.row_codec, progress
     )
+
+
+def _scored_labels(
+    record: ImageRecord, names: list[str], test_rows: Mapping[bytes, Tensor]
+) -> dict[bytes, int]:
+    trained = record.trained_groups
+    return {
+        digest: label
+        for digest, label in labels_of(record, "test", names).items()
+        if digest in test_rows and record.by_digest[digest.hex()].group not in trained
+    }
 
 
 def _check_classes(preset: Preset, before_photos: ImageRecord, record: ImageRecord) -> None:

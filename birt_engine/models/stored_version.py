@@ -100,9 +100,15 @@ class CodedRows:
         return len(self.codes), *self[np.arange(1)].shape[1:]
 
 
-def coded_images(rows: Mapping[bytes, Tensor], labels: Mapping[bytes, int], codec: Codec) -> Images:
+def coded_images(
+    rows: Mapping[bytes, Tensor],
+    labels: Mapping[bytes, int],
+    codec: Codec,
+    record: ImageRecord | None = None,
+) -> Images:
     """Class by class and in the order of their digests, so that their history changes nothing."""
     digests = sorted(labels, key=lambda digest: (labels[digest], digest))
     pixels = MappedRows(CodedRows([rows[d] for d in digests], codec), np.arange(len(digests)))
     numbers = torch.tensor([labels[digest] for digest in digests], dtype=torch.int64)
-    return Images(pixels, numbers, None, digests, digests)
+    groups = [record.by_digest[digest.hex()].group for digest in digests] if record else None
+    return Images(pixels, numbers, None, digests, digests, groups)

@@ -115,7 +115,7 @@ class MemoryUpdated(BaseEvent):
     task: int
     counts: list[int]  # by class
     stored_bytes: int
-    image_bytes: int  # what the same exemplars would take as images
+    image_bytes: int  # what the same rows would take as images
 
 
 class Evaluated(BaseEvent):
@@ -152,15 +152,6 @@ class Measured(BaseEvent):
     kind: Literal["measured"] = "measured"
     task: int
     values: dict[Message, Finite]
-
-
-class LessonBegan(BaseEvent):
-    """No longer logged."""
-
-    known: int
-    correct: list[int]
-    class_correct: list[int]
-    has_own_images: bool = True
 
 
 class Tally(NamedTuple):

@@ -98,9 +98,10 @@ class Run:
             write_record(unfinished, record)
             retry_while_in_use(lambda: unfinished.rename(path))
         except OSError as error:
-            shutil.rmtree(unfinished, ignore_errors=True)
             message = f"{error.strerror}. Set BIRT_TUI_HOME to keep runs elsewhere."
             raise InputError(f"Cannot make a run in {path.parent}", message) from error
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
         return cls(path)
 
     @property

@@ -1,6 +1,6 @@
 """Every image that a run or one of its ancestors was trained or scored on.
 
-Leak checks, corrections, erasing and the Buffer panel all read this one record.
+Leak checks, corrections, erasing and the Memory panel all read this one record.
 """
 
 import hashlib
@@ -30,6 +30,7 @@ class KnownImage(NamedTuple):
     role: Role
     run: str  # the id of the run that brought it
     version: int | None = None  # that run's number in its model
+    group: str | None = None  # shared by related images, which stay on one side of a split
 
 
 class ImageRecord(BaseModel):
@@ -62,13 +63,20 @@ class ImageRecord(BaseModel):
         """Of training images."""
         return Counter(image.class_name for image in self.with_role("train"))
 
+    @property
+    def trained_groups(self) -> set[str]:
+        """No image of these is ever scored."""
+        return {image.group for image in self.with_role("train") if image.group}
+
     def extended(self, images: Iterable[KnownImage]) -> Self:
         """The later label wins, and an image that was ever trained on is never a test image."""
         known = {image.digest: image for image in self.images}
         for image in images:
             earlier = known.get(image.digest, image)
             if image.role == "train" or earlier.role == "test":
-                known[image.digest] = earlier._replace(class_name=image.class_name, role=image.role)
+                known[image.digest] = earlier._replace(
+                    class_name=image.class_name, role=image.role, group=image.group or earlier.group
+                )
         return self.holding(known.values())
 
     def holding(self, images: Iterable[KnownImage], memory: Iterable[str] = ()) -> Self:

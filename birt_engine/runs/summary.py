@@ -16,7 +16,7 @@ from birt_engine.runs.history import RunHistory, Variant
 from birt_engine.runs.intervals import wilson_interval
 from birt_engine.runs.lineage import Inheritance, LessonCost, Link, lesson_cost
 from birt_engine.runs.metrics import Metrics, class_accuracy
-from birt_engine.runs.migrations import FORMAT_VERSION, has_image_record
+from birt_engine.runs.migrations import FORMAT_VERSION
 from birt_engine.runs.model_file import NAME_PATTERN
 from birt_engine.runs.promise import Promise
 from birt_engine.runs.unlearnt import unlearnt_warnings
@@ -57,10 +57,6 @@ class RunRecord(BaseModel):
     def require_method(self) -> None:
         """To train on, the run needs its method's code."""
         method_named(self.preset.method)
-
-    @property
-    def records_images(self) -> bool:
-        return has_image_record(self.format_version)
 
 
 class GateCount(BaseModel):

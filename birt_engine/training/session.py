@@ -133,7 +133,8 @@ class Session:
             raise InputError(
                 f"The data of run {self.run.id} has changed",
                 f"The images in {data.path or data.dataset} are not those that it began with. "
-                "Restore them, or start a new run.",
+                "Restore them, or start a new run. If an earlier release began it, that may have "
+                "read the folder by other rules: `birt-tui data PATH` shows today's.",
             )
 
     def _report_loading(self, activity: str, done: int, total: int) -> None:

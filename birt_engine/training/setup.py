@@ -12,6 +12,7 @@ from birt_engine.backbones.classifier import Classifier
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained_weights import load_pretrained
+from birt_engine.backbones.sizes import Settings
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
@@ -141,6 +142,8 @@ def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress)
     if folder := fetch_model(name, progress) if name else None:
         _check_early(run, checks, progress)  # now with the model's true sizes
     stream = load_stream(preset, progress, mapped=bool(name))
+    if stream.data and stream.data.grey_range != preset.data.grey_range:
+        run.update_record(preset=(preset := with_data(preset, grey_range=stream.data.grey_range)))
     train, evaluation = identified(ImageRecord(), stream.train, stream.evaluation)
     stream = replace(stream, train=train, evaluation=evaluation)
     if preset.data.dataset == "folder":  # a benchmark's test set stays as it was published
@@ -166,6 +169,11 @@ def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress)
     record = ImageRecord(folders=folders).extended(images)
     learner = Learner(preset, backbone)
     return Setup(preset, inputs, stream.train, stream.channels, learner, origin, record)
+
+
+def with_data(preset: Settings, **settings: object) -> Settings:
+    """For the ways of reading images that a run settles for itself, and then stores."""
+    return preset.model_copy(update={"data": preset.data.model_copy(update=settings)})
 
 
 def _check_early(run: Run, checks: Checks, progress: Progress) -> None:

@@ -7,8 +7,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from birt_engine import Control, InputError, data, models, runs
-from birt_engine.common import printable
+from birt_engine import Control, InputError, models, runs
+from birt_engine.common import printable, some
 from birt_tui.commands.options import (
     JsonOption,
     ModelArgument,
@@ -96,7 +96,7 @@ def teach(
     lesson.naming.refuse_doubts()
     for label, names in (("New classes", lesson.new), ("More images of", lesson.known)):
         if names:
-            tell(f"{label}: {data.some(names)}")
+            tell(f"{label}: {some(names)}")
     for note in lesson.notes:
         tell(note)
     _train(lesson.make_run, control, headless, as_json)

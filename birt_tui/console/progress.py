@@ -19,11 +19,11 @@ _PLAIN_LINE_SECONDS = 10.0
 
 def describe_activity(history: RunHistory) -> str:
     if loading := history.loading:
-        return loading.activity + (f" {loading.done / loading.total:.0%}" if loading.total else "")
+        return loading.activity
     if history.prepared is None:
         return "Starting"
     tasks = len(history.prepared.tasks)
-    activity = f"task {history.task + 1}/{tasks} " * (tasks > 1) + history.phase
+    activity = f"task {history.task + 1}/{tasks} {history.phase}" if tasks > 1 else history.phase
     has_epochs = history.phase in ("training", "fine-tuning")
     return f"{activity}, epoch {history.epoch + 1}" if has_epochs else activity
 
@@ -63,7 +63,7 @@ def _lines(run: Run) -> Iterator[EventSink]:
         elif isinstance(event, ev.Stepped | ev.Loading) and time.monotonic() >= due:
             due = time.monotonic() + _PLAIN_LINE_SECONDS
             parts = (describe_activity(history), describe_pace(history))
-            tell(f"[{history.progress:4.0%}] {', '.join(filter(None, parts))}")
+            tell(f"[{share_done(history):4.0%}] {', '.join(filter(None, parts))}")
 
     yield show
 
@@ -85,10 +85,9 @@ def _bar(run: Run) -> Iterator[EventSink]:
 
     def show(event: ev.Event) -> None:
         history.apply(event)
-        loading = history.loading
         progress.update(
             bar,
-            description=printable(loading.activity if loading else describe_activity(history)),
+            description=printable(describe_activity(history)),
             completed=share_done(history),
             pace=describe_pace(history),
         )

@@ -60,7 +60,7 @@ def summary_report(
         yield _metrics_table(summary)
     yield from _matrix_tables(summary)
     if summary.buffer:
-        yield _buffer_table(summary)
+        yield _memory_table(summary)
     if any(count.chances for count in summary.noise.values()):
         yield _noise_table(summary)
     yield from _lesson_tables(summary)
@@ -140,7 +140,7 @@ def _matrix_tables(summary: RunSummary) -> Iterator[Table]:
         yield table(["", *names], rows, "Accuracy on each task (%)")
 
 
-def _buffer_table(summary: RunSummary) -> Table:
+def _memory_table(summary: RunSummary) -> Table:
     tasks = list(enumerate(summary.tasks, 1))
     first_task = {name: number for number, names in reversed(tasks) for name in names}
     groups = groupby(summary.buffer, key=lambda name: (first_task.get(name), summary.buffer[name]))

@@ -37,7 +37,9 @@ class ManageScreen(EditingScreen):
     BINDINGS: ClassVar = [
         Binding("escape", "back", "Back", tooltip="Go back to the list of models"),
         *(
-            Binding(str(n), f"tab('{name}')", name.capitalize(), show=False, tooltip="Show them")
+            Binding(
+                str(n), f"tab('{name}')", name.capitalize(), show=False, tooltip="Show that tab"
+            )
             for n, name in enumerate(_TABS, 1)
         ),
     ]

@@ -68,7 +68,7 @@ class ModelList(RowList[ModelEntry]):
         self.set_rows(entries, next((n for n, e in enumerate(entries) if e.name == name), None))
 
     def draw_heading(self, size: Size) -> list[Content]:
-        return [line(" ", table_heading("Model", _COLUMNS, size.width - 2))] * bool(self.rows)
+        return [line(" ", table_heading("Model", _COLUMNS, size.width - 2))] if self.rows else []
 
     def draw_row(self, row: ModelEntry, width: int) -> Content:
         if not ((info := row.info) and row.summary):

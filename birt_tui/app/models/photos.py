@@ -62,7 +62,10 @@ class PhotoList(RowList[ModelImage]):
         if row.digest not in self._edits.photos and (suggested := suggestion_for(row, self._edits)):
             label = line(after or row.class_name, text(f" or {suggested}?", WARNING))
         likely = "" if row.label_probability is None else f"{row.label_probability:.0%}"
-        remark, half = text(f"{likely or 'test' * (row.role == 'test'):>4} ", MUTED), width // 2
+        remark, half = (
+            text(f"{likely or ('test' if row.role == 'test' else ''):>4} ", MUTED),
+            width // 2,
+        )
         file = ending(os.path.basename(row.path or row.digest), width - half - 7)
         return spread(line(left(label, half), " ", text(file, MUTED)), remark, width)
 
@@ -118,11 +121,12 @@ class PhotosTab(ManageTab):
                 or word in f"{image.class_name} {image.path}".casefold()
                 or (len(word) >= _SHORTEST_DIGEST and image.digest.startswith(word))
             ]
-        count = counted(len(photos), "photo") + f" of {self._class_name}" * bool(self._class_name)
+        count = counted(len(photos), "photo")
+        count += f" of {self._class_name}" if self._class_name else ""
         listing = self.query_one(PhotoList)
         doubted = sum(i.suggested != i.class_name for i in photos) if self.shows_ranked else None
         listing.border_title = joined([count, "" if doubted is None else f"{doubted:,} doubted"])
-        listing.border_subtitle = "%: how likely its label is" * self.shows_ranked
+        listing.border_subtitle = "%: how likely its label is" if self.shows_ranked else ""
         listing.set_rows(photos, 0)
         self.on_row_list_moved()
 
@@ -138,7 +142,8 @@ class PhotosTab(ManageTab):
         if not (image := self.current):
             return []
         role = "a test photo" if image.role == "test" else "learnt"
-        role += ", but past the budget" * (image.role == "train" and not image.in_memory)
+        if image.role == "train" and not image.in_memory:
+            role += ", but past the budget"
         facts = f"{role} · since version {image.version} · {image.digest[:8]}"
         about = joined([text(image.class_name, "bold"), text(facts, MUTED)])
         return [text(ending(image.path or "", size.width)), left(about, size.width)]

@@ -62,7 +62,7 @@ class VersionsTab(ManageTab):
         cursor = 0 if has_news or wanted not in numbers else numbers.index(wanted)
         self.query_one(VersionList).set_rows(list(state.versions.values()), cursor)
         self.query_one("#version-heading", Sheet).show(
-            lambda size: [table_heading("     Made       Change", _COLUMNS, size.width - 1)]
+            lambda size: [table_heading("      Made       Change", _COLUMNS, size.width - 1)]
         )
         self.on_row_list_moved()
 

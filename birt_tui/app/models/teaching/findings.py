@@ -12,7 +12,7 @@ from textual.geometry import Size
 from birt_engine import InputError
 from birt_engine.common import Progress, format_bytes
 from birt_engine.config import Data
-from birt_engine.data import Doubt, Survey, survey_path
+from birt_engine.data import Ambiguity, Survey, survey_path
 from birt_engine.studies.reports import forecast_time, paced_runs
 from birt_engine.training import Plan, encoding_cost
 from birt_tui.app.presets.explanations import rough_time, time_basis
@@ -31,7 +31,7 @@ from birt_tui.app.widgets.cells import (
 from birt_tui.app.widgets.gallery import Album, photo
 from birt_tui.app.widgets.row_list import RowList
 
-MOST_READINGS = 9  # as many as have a key
+MOST_OPTIONS = 9  # as many as have a key
 NEW, KNOWN, DOUBTFUL = text("new", "$text-success"), text("known", MUTED), text("?", WARNING)
 
 
@@ -59,7 +59,7 @@ class Findings:
     data: Data = field(default_factory=Data)
     headline: list[Piece] = field(default_factory=list)
     classes: list[FoundClass] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    ambiguities: list[Ambiguity] = field(default_factory=list)
     refusal: InputError | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -74,14 +74,14 @@ class Findings:
 
 def survey_findings(path: Path, data: Data, known: Collection[str], progress: Progress) -> Findings:
     """From the names of the files alone."""
-    survey = survey_path(path, data, progress)
+    survey = survey_path(path, data, progress, known)
     files = _files_by_class(survey)
     classes = [
         FoundClass(name, KNOWN if name in known else NEW, len(files[name]), "", files[name])
         for name in survey.class_names
     ]
-    layout = f"Read as {'; '.join(survey.layout)}." * bool(survey.layout)
-    findings = Findings(data, [], classes, survey.doubts, None, survey.warnings, [layout])
+    layout = f"Read as {'; '.join(survey.layout)}." if survey.layout else ""
+    findings = Findings(data, [], classes, survey.ambiguities, None, survey.warnings, [layout])
     try:
         survey.refuse()
     except InputError as error:
@@ -100,10 +100,10 @@ def _files_by_class(survey: Survey) -> dict[str, list[str]]:
 
 def draw_findings(findings: Findings, size: Size) -> list[Content]:
     """What needs an answer comes first."""
-    width, doubts = size.width, findings.doubts
+    width, ambiguities = size.width, findings.ambiguities
     lines = wrapped(joined(findings.headline), width) if findings.headline else []
-    lines += _draw_doubt(doubts[0], width) if doubts else []
-    told = set(map(str, doubts))
+    lines += _draw_ambiguity(ambiguities[0], width) if ambiguities else []
+    told = set(map(str, ambiguities))
     if refusal := findings.refusal:
         lines += paragraphs(f"× {refusal.title}", width, f"bold {ERROR}")
         reasons = [reason for reason in refusal.message.splitlines() if reason not in told]
@@ -113,11 +113,14 @@ def draw_findings(findings: Findings, size: Size) -> list[Content]:
     return lines + paragraphs("\n".join(findings.notes), width, MUTED)
 
 
-def _draw_doubt(doubt: Doubt, width: int) -> Iterator[Content]:
-    yield from wrapped(text(f"? {doubt.text} Press a number:", WARNING), width, indent=2)
-    for number, reading in enumerate(doubt.readings[:MOST_READINGS], 1):
-        key, state = text(f"  [{number}] ", HEADING), text(" (as now)" * reading.taken, MUTED)
-        yield from wrapped(line(key, reading.description, state), width, indent=6)
+def _draw_ambiguity(ambiguity: Ambiguity, width: int) -> Iterator[Content]:
+    yield from wrapped(text(f"? {ambiguity.text} Press a number:", WARNING), width, indent=2)
+    for number, option in enumerate(ambiguity.options[:MOST_OPTIONS], 1):
+        key, state = (
+            text(f"  [{number}] ", HEADING),
+            text(" (as now)" if option.taken else "", MUTED),
+        )
+        yield from wrapped(line(key, option.description, state), width, indent=6)
 
 
 class FoundList(RowList[FoundClass]):

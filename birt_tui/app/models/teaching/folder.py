@@ -14,7 +14,7 @@ from textual.geometry import Size
 
 from birt_engine import InputError
 from birt_engine.common import counted
-from birt_tui.app.models.teaching.findings import MOST_READINGS, Findings, FoundList, draw_findings
+from birt_tui.app.models.teaching.findings import MOST_OPTIONS, Findings, FoundList, draw_findings
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import ending, joined, text, value_text, wrapped
 from birt_tui.app.widgets.dialogs import Question
@@ -32,7 +32,10 @@ class FolderScreen(WorkingScreen):
         Binding("o", "choose", "Folder", tooltip="Choose another folder"),
         Binding("ctrl+z", "unsettle", "Undo", tooltip="Take back the last answer"),
         Binding("escape", "back", "Back", show=False),
-        *(Binding(str(n + 1), f"settle({n})", show=False) for n in range(MOST_READINGS)),
+        *(
+            Binding(str(n + 1), f"settle({n})", show=False, tooltip="Answer the question")
+            for n in range(MOST_OPTIONS)
+        ),
         *(replace(key, show=False) for key in PAGE_KEYS),  # the footer has no room for them
     ]
 
@@ -121,13 +124,13 @@ class FolderScreen(WorkingScreen):
         return {
             "start": findings is not None and findings.refusal is None,
             "choose": self.path is not None,
-            "settle": bool(findings and findings.doubts),
+            "settle": bool(findings and findings.ambiguities),
             "unsettle": bool(self.answers),
         }
 
     def action_settle(self, choice: int) -> None:
-        if self.findings and choice < len(readings := self.findings.doubts[0].readings):
-            settings = readings[choice].settings
+        if self.findings and choice < len(options := self.findings.ambiguities[0].options):
+            settings = options[choice].settings
             if inner := settings.get("data.path"):  # as if that folder had been chosen
                 self.path, self.answers = Path(str(inner)), []
             else:
@@ -143,11 +146,11 @@ class FolderScreen(WorkingScreen):
 
     @work
     async def action_start(self) -> None:
-        doubts = self.findings.doubts if self.findings else []
-        taken = [f"It takes {r.description}." for d in doubts for r in d.readings if r.taken]
-        facts = [*(doubt.text for doubt in doubts), *taken]
-        question = Question("Start with a doubt unsettled?", facts, {"y": "Start"})
-        answer = await self.app.push_screen_wait(question) if doubts else "y"
+        ambiguities = self.findings.ambiguities if self.findings else []
+        taken = [f"It takes {r.description}." for d in ambiguities for r in d.options if r.taken]
+        facts = [*(ambiguity.text for ambiguity in ambiguities), *taken]
+        question = Question("Start with a question unanswered?", facts, {"y": "Start"})
+        answer = await self.app.push_screen_wait(question) if ambiguities else "y"
         if answer:
             self.abandon_work()
             self.start()

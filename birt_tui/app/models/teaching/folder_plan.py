@@ -12,7 +12,7 @@ from textual.binding import Binding
 from birt_engine import InputError
 from birt_engine.common import Progress
 from birt_engine.config import parse_assignments
-from birt_engine.data import Doubt, Reading
+from birt_engine.data import Ambiguity, Option
 from birt_engine.models import VersionPlan
 from birt_tui.app.models.teaching.findings import Findings
 from birt_tui.app.models.teaching.folder import FolderScreen
@@ -37,13 +37,13 @@ class Request(NamedTuple):
         return {k.removeprefix(_ALIAS): v for k, v in self.answers.items() if k.startswith(_ALIAS)}
 
 
-def naming_doubts(plan: VersionPlan) -> list[Doubt]:
+def naming_ambiguities(plan: VersionPlan) -> list[Ambiguity]:
     return [
-        Doubt(
+        Ambiguity(
             f"{name!r} is spelt almost like a known class.",
             [
-                Reading(f"more images of {like!r}", {_ALIAS + name: like}),
-                Reading("a new class", {_ALIAS + name: name}),
+                Option(f"more images of {like!r}", {_ALIAS + name: like}),
+                Option("a new class", {_ALIAS + name: name}),
             ],
         )
         for name, like in plan.naming.doubtful.items()

@@ -44,9 +44,10 @@ class LearnScreen(VersionPlanScreen):
         findings.headline = [
             text(f"The model {plan.model}", HEADING),
             f"{counted(taught.total(), 'photo')} of {counted(len(taught), 'class')}",
-            f"{tested.total():,} to test on" * bool(tested),
+            f"{tested.total():,} to test on" if tested else "",
         ]
-        findings.notes += [_NO_TEST] * (not tested)
+        if not tested:
+            findings.notes.append(_NO_TEST)
         findings.add_time(plan.training)
         return findings, plan
 

@@ -11,7 +11,6 @@ from birt_engine.config import for_other_images
 from birt_engine.runs import Run
 from birt_tui.app.models.teaching.findings import KNOWN, NEW, Findings, survey_findings
 from birt_tui.app.models.teaching.folder import FolderScreen
-from birt_tui.app.models.teaching.teach import TeachScreen
 from birt_tui.app.themes import HEADING
 from birt_tui.app.widgets.cells import text
 
@@ -29,12 +28,10 @@ def _survey_test_images(run: Run, path: Path, settings: Settings, progress: Prog
     findings.headline = [
         text(f"{counted(marks[KNOWN.plain], 'known class')} to evaluate on", HEADING)
     ]
-    findings.headline += [f"{marks[NEW.plain]:,} that it never learnt"] * bool(marks[NEW.plain])
+    if unknown := marks[NEW.plain]:
+        findings.headline.append(f"{unknown:,} that it never learnt")
     findings.notes.append("Its test split serves if it has one, and otherwise all its images.")
     return findings
-
-
-LessonScreen = TeachScreen
 
 
 class TestImagesScreen(FolderScreen):

@@ -11,7 +11,7 @@ from birt_engine.config import for_other_images
 from birt_engine.models import is_one_photo, plan_teaching
 from birt_engine.runs import Run
 from birt_tui.app.models.teaching.findings import Findings, survey_findings
-from birt_tui.app.models.teaching.folder_plan import Planned, Request, naming_doubts
+from birt_tui.app.models.teaching.folder_plan import Planned, Request, naming_ambiguities
 from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
 from birt_tui.app.themes import HEADING
 from birt_tui.app.widgets.cells import text
@@ -56,12 +56,13 @@ class TeachScreen(VersionPlanScreen):
                 progress=progress,
             )
         except InputError as error:
-            remedy = f"\n{_AS_ONE_CLASS}" * (_CLASS not in answers)
+            remedy = "" if _CLASS in answers else f"\n{_AS_ONE_CLASS}"
             findings.refusal = InputError(error.title, error.message + remedy)
             return findings, None
         show_plan(plan, findings)
-        findings.doubts = [*findings.doubts, *naming_doubts(plan)]
-        findings.notes += [_AS_ONE_CLASS] * (_CLASS not in answers)
+        findings.ambiguities = [*findings.ambiguities, *naming_ambiguities(plan)]
+        if _CLASS not in answers:
+            findings.notes.append(_AS_ONE_CLASS)
         name = plan.model or self._version.record.name
         findings.headline = [
             text(f"{counted(plan.taught.total(), 'photo')} for {name}", HEADING),

@@ -10,8 +10,7 @@ from textual.binding import Binding
 from textual.content import Content
 
 from birt_engine import InputError
-from birt_engine.common import Progress
-from birt_engine.data import some
+from birt_engine.common import Progress, some
 from birt_engine.models import VersionPlan, check_photos
 from birt_tui.app.models.teaching.findings import DOUBTFUL, KNOWN, NEW, Findings, FoundClass
 from birt_tui.app.models.teaching.folder_plan import FolderPlanScreen, Planned
@@ -58,7 +57,7 @@ class VersionPlanScreen(FolderPlanScreen):
         """The names of the files come first, which is quick. Then the photos are opened."""
         findings, plan = outcome
         super().planned(outcome)
-        if plan and not findings.doubts:
+        if plan and not findings.ambiguities:
             self.in_thread(
                 "Opening the photos", partial(_open_photos, findings, plan), super().planned
             )

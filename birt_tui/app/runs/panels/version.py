@@ -32,13 +32,13 @@ def _standing(view: RunView, summary: RunSummary) -> Content | None:
 def _classes(view: RunView, summary: RunSummary, width: int) -> Iterator[Content]:
     if (prepared := view.history.prepared) is None:
         waiting = "Each new photo is read and encoded once, which is most of the wait."
-        yield from paragraphs(waiting * view.is_active, width, MUTED)
+        yield from paragraphs(waiting if view.is_active else "", width, MUTED)
         return
     rows = class_rows(prepared, summary)
     rows.sort(key=lambda row: (row.accuracy is None, row.accuracy))
     totals = f"{counted(sum(prepared.train_counts), 'photo')} of {counted(len(rows), 'class')}"
     yield line(
-        text(totals, HEADING), text(", the hardest first" * bool(summary.class_accuracy), MUTED)
+        text(totals, HEADING), text(", the hardest first" if summary.class_accuracy else "", MUTED)
     )
     name_width = widest(row.name for row in rows)
     yield draw_class_heading(width)
