@@ -61,5 +61,6 @@ def _renamed_assessment(assessment: Assessment, change: Change, run: Run) -> Ass
     return Assessment(
         **dict(assessment)
         | {"class_names": list(map(new, assessment.class_names)), "verdicts": verdicts}
+        | {"promise": assessment.promise and assessment.promise.renamed(change.renamed)}
         | {"source": f"{kind} of {run.record.name}", "warnings": []}
     )

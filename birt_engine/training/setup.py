@@ -36,7 +36,7 @@ from birt_engine.training.learner.known_images import (
 )
 from birt_engine.training.learner.learner import Learner
 from birt_engine.training.learner.method_modules import add_method_modules
-from birt_engine.training.learner.scoring import answer, threshold_for, verdicts_on
+from birt_engine.training.learner.scoring import answer, score_held_out
 from birt_engine.training.loop.trainer import Host, Trainer
 from birt_engine.training.plan import Plan, plan_run
 
@@ -95,21 +95,22 @@ class Setup:
             answers = answer(headline, encoded(backbone, images, torch.arange(len(images)), poll))
         unseen = untrained_rows(images, trained_identities(self.record))
         each = max(keep.held_out, math.ceil(_ROWS_FOR_A_THRESHOLD / len(names)))
-        familiarity = answers.familiarity[sample_by_class(images, unseen, each)]
-        threshold, identities = threshold_for(familiarity, keep.unknown_share), images.identities()
+        sample, identities = sample_by_class(images, unseen, each), images.identities()
+        calibration, verdicts = score_held_out(images, answers, names, keep, unseen, sample)
         assessment = Assessment(
             class_names=names,
-            verdicts=verdicts_on(images, names, answers, names, threshold),
+            verdicts=verdicts,
             source=f"the {self.preset.evaluated_on} images of run {run.id}",
             warnings=self.stream.warnings,
             trained_on=len(images) - len(unseen),
             digests=[identity.hex() for identity in identities],
+            promise=calibration["promise"],
         )
         test_rows: dict[bytes, Tensor] = {}
         if len(kept := sample_by_class(images, unseen, keep.held_out)):
             tokens = torch.cat([chunk.half() for chunk in encoded(backbone, images, kept, poll)])
             test_rows.update(zip((identities[row] for row in kept), tokens, strict=True))
-        return Outcome(assessment, {"unknown_below": threshold}, test_rows)
+        return Outcome(assessment, calibration, test_rows)
 
 
 def sample_by_class(images: Images, among: Sequence[int], each: int) -> Tensor:
