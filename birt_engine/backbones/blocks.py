@@ -84,7 +84,7 @@ class SelfAttention(nn.Module):
             if noise is not None:
                 # Eq. 5 as softmax(·)V + εV, which leaves the softmax to the fast path.
                 disturbance = noise[:, :, :queried] @ values[len(tokens) - len(noise) :]
-                attended = attended + _under_zeros(disturbance, len(tokens))
+                attended = attended + under_zeros(disturbance, len(tokens))
         # With the rows of all images as one matrix, the product copies nothing.
         projected: Tensor = self.output(attended.transpose(1, 2).flatten(2).flatten(0, 1))
         return projected.view(tokens.shape[0], queried, tokens.shape[2])
@@ -114,7 +114,7 @@ class SelfAttention(nn.Module):
         sought = torch.einsum("bhs,hsw->bhw", queries * queries.shape[2] ** -0.5, to_keys)
         attention = (sought @ tokens.mT).softmax(dim=2)  # (batch, heads, tokens)
         if noise is not None:
-            attention = attention + _under_zeros(noise[:, :, 0], tokens.shape[0])
+            attention = attention + under_zeros(noise[:, :, 0], tokens.shape[0])
         attended = torch.einsum("bhw,hsw->bhs", attention @ tokens, to_values)
         if self.key_value.bias is not None:
             bias = self.key_value.bias.view(2, self.heads, -1)[1]
@@ -122,7 +122,8 @@ class SelfAttention(nn.Module):
         return attended[:, :, None]
 
 
-def _under_zeros(last_rows: Tensor, rows: int) -> Tensor:
+def under_zeros(last_rows: Tensor, rows: int) -> Tensor:
+    """Attention noise is for a batch's last rows, and the others get none."""
     return F.pad(last_rows, (0, 0) * (last_rows.ndim - 1) + (rows - len(last_rows), 0))
 
 

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from birt_engine.backbones.architecture import Architecture
+from birt_engine.backbones.blocks import under_zeros
 
 
 class PretrainedBlock(nn.Module):
@@ -45,9 +46,8 @@ class PretrainedBlock(nn.Module):
         bias = None if log_sizes is None else log_sizes.mT[:, None].contiguous()
         attended = F.scaled_dot_product_attention(queries, keys, values, bias)
         if attention_noise is not None:
-            clean_rows = len(tokens) - len(attention_noise)
-            disturbance = attention_noise @ values[clean_rows:]
-            attended = attended + F.pad(disturbance, (0, 0, 0, 0, 0, 0, clean_rows, 0))
+            disturbance = attention_noise @ values[len(tokens) - len(attention_noise) :]
+            attended = attended + under_zeros(disturbance, len(tokens))
         tokens = self._finish(tokens, attended.transpose(1, 2).flatten(2))
         return tokens if log_sizes is None else torch.cat([tokens, log_sizes], dim=2)
 
@@ -89,8 +89,7 @@ class LastBlock(PretrainedBlock):
         norm, scales = self.attention_norm, self._inverse_deviations(tokens)
         attention = self._attention(tokens, scales, log_sizes)
         if attention_noise is not None:
-            clean_rows = len(tokens) - len(attention_noise)
-            attention = attention + F.pad(attention_noise[:, :, 0], (0, 0, 0, 0, clean_rows, 0))
+            attention = attention + under_zeros(attention_noise[:, :, 0], len(tokens))
         total = attention.sum(dim=2, keepdim=True)  # not 1 under noise
         averaged = _centred(attention * scales @ tokens) * norm.weight + total * norm.bias
         weights, biases = self._by_head()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from birt_engine.common.tensor_files import digests_from, digests_tensor
+from birt_engine.common.tensor_files import digests_from, digests_tensor, under
 from birt_engine.config.schema.memory import Memory
 from birt_engine.memory.budget import Costs, class_share
 from birt_engine.memory.codecs import codec_for
@@ -175,23 +175,15 @@ class EpisodicMemory:
 
     def load_state_dict(self, state: Mapping[str, Tensor], device: torch.device) -> None:
         self._rankings = state["rankings"].tolist()
-        self.codec.books, columns = (
-            {
-                key.removeprefix(part): v.to(device)
-                for key, v in state.items()
-                if key.startswith(part)
-            }
-            for part in ("books.", "columns.")
-        )
+        self.codec.books = {name: book.to(device) for name, book in under("books", state).items()}
+        columns = {name: column.to(device) for name, column in under("columns", state).items()}
         digests = (
             digests_from(state["digests"]) if "digests" in state else _digests_of_rows(columns)
         )
         self.fill(columns, state["counts"].tolist(), digests)
         if "offers" in state:
-            (self.offered, self.awaited), self.labels = (
-                state["offers"].tolist(),
-                state["labels"].clone(),
-            )
+            self.offered, self.awaited = state["offers"].tolist()
+            self.labels = state["labels"].clone()
 
     def fill(self, columns: dict[str, Tensor], counts: list[int], digests: list[bytes]) -> None:
         """Hold just these rows, which are as the codec stores them and lie class by class."""

@@ -148,10 +148,8 @@ class Birt(Method):
         replayed = self.recalled_representations(inputs)
         targets = F.one_hot(inputs["replay_labels"], self.task.seen).float()
         if "partners" in inputs:
-            replayed, targets = (
-                _noises.mix(rows, inputs["partners"], inputs["shares"])
-                for rows in (replayed, targets)
-            )
+            replayed = _noises.mix(replayed, inputs["partners"], inputs["shares"])
+            targets = _noises.mix(targets, inputs["partners"], inputs["shares"])
         if "classmates" in inputs:
             away = self.preset.table("noise").representation.extrapolation
             replayed = replayed.lerp(replayed[inputs["classmates"]], -away)

@@ -74,16 +74,14 @@ class Preset(CommonSettings):
         """A run opens even if its plug-in has since gone or changed."""
         if find_method(self.method) == self.method:
             try:
-                return self._fill_tables()
+                self._fill_tables()
+                return
             except ValidationError:
                 if self.method in built_in_methods():
                     raise
         built_in, given = _holder_of_tables(), self.model_extra or {}
-        own = {name: table for name, table in given.items() if name == self.method}
-        known = {name: given[name] for name in given.keys() - own if name in built_in.model_fields}
-        tables = given | dict(built_in.model_validate(known)) | own
-        object.__setattr__(self, "__pydantic_extra__", tables)
-        return None
+        known = {name: table for name, table in given.items() if name in built_in.model_fields}
+        object.__setattr__(self, "__pydantic_extra__", given | dict(built_in.model_validate(known)))
 
     def with_recorded(self, traits: Traits) -> Self:
         """A copy that tells of its method as a run recorded it, and needs no plug-in for that."""

@@ -61,19 +61,14 @@ class _OnImages(Objective):
         return backbone.view_tokens(tokens, views)
 
 
+@dataclass
 class LearnTask(_OnImages):
-    def __init__(
-        self,
-        method: Method,
-        trained: nn.Module,
-        rows: Tensor,
-        images: Images,
-        writer: MemoryWriter | None = None,
-    ) -> None:
-        super().__init__(method, trained, rows, images)
-        self._writer = writer
+    writer: MemoryWriter | None = None
+
+    def __post_init__(self) -> None:
+        method = self.method
         if margin := method.preset.training.scarce_class_margin:
-            counts = images.labels[rows].bincount(minlength=method.task.seen)
+            counts = self.images.labels[self.rows].bincount(minlength=method.task.seen)
             ratios = (counts.max() / counts).where(counts > 0, 1)
             method.scarcity = (margin * ratios.log()).to(method.device)
 
@@ -87,8 +82,8 @@ class LearnTask(_OnImages):
 
     @torch.no_grad()
     def after_step(self, draw: Draw, epoch: int) -> None:
-        if self._writer:
-            self._writer.after_step(self._step_rows, epoch)
+        if self.writer:
+            self.writer.after_step(self._step_rows, epoch)
         self.method.after_step(draw)
 
 

@@ -246,17 +246,15 @@ class Trainer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.position, self._announced = state["position"], state["announced"]
         self.learner.load_state_dict(state["learner"])
-        if "frozen" in state:  # formats 1 and 2 had neither
-            for name, weight in self.backbone.named_parameters():
-                weight.requires_grad_(name not in state["frozen"])
-            if self.backbone.is_frozen:
-                self.backbone.freeze_encoder()
-            device = self.hardware.device
-            self.method.logged_sums = {n: pair.to(device) for n, pair in state["logged"].items()}
+        for name, weight in self.backbone.named_parameters():
+            weight.requires_grad_(name not in state["frozen"])
+        if self.backbone.is_frozen:
+            self.backbone.freeze_encoder()
+        device = self.hardware.device
+        self.method.logged_sums = {name: pair.to(device) for name, pair in state["logged"].items()}
         self.tuned = None
         if state["tuned"] is not None:
             self.tuned = copy.deepcopy(self.backbone.classifier)
             self.tuned.load_state_dict(state["tuned"])
         self._saved_fit = state["fit"]
-        if "anytime" in state:  # formats 1 and 2 had none
-            self._anytime.load_state_dict(state["anytime"])
+        self._anytime.load_state_dict(state["anytime"])
