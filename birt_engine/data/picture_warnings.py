@@ -9,9 +9,9 @@ from birt_engine.data.cache.decoded import Decoded
 from birt_engine.data.layouts.table import Row, Survey
 
 _FLAWS = {
-    "is_blank": "Blank, with one colour all over",
-    "was_cut_short": "Truncated, and read without the last bytes",
-    "has_more_frames": "Of several frames or pages, of which only the first is read",
+    "is_blank": "Blank pictures, with one colour all over, were found in",
+    "was_cut_short": "Truncated JPEG files were read without their last bytes, for",
+    "has_more_frames": "Only the first of several frames or pages is read, for",
 }
 
 
@@ -44,14 +44,14 @@ def picture_warnings(
     facts = decoded.facts([row.file for row in rows])
     for flag, text in _FLAWS.items():
         if files := [rows[place].file for place in facts[flag].nonzero()[0]]:
-            yield f"{text}: {counted(len(files), 'image')}, {survey.some_files(files)}."
+            yield f"{text} {counted(len(files), 'image')}: {survey.some_files(files)}."
     if isinstance(ends := decoded.data.grey_range, list) and not data.white_level:
         (darkest, brightest), margin = facts["grey_range"].T, (ends[1] - ends[0]) / 2
         is_outside = (darkest < ends[0] - margin) | (brightest > ends[1] + margin)
         if files := [rows[place].file for place in is_outside.nonzero()[0]]:
             yield (
-                f"Clipped, being far outside data.grey_range ({ends[0]:g} to {ends[1]:g}): "
-                f"{counted(len(files), 'image')}, {survey.some_files(files)}."
+                f"Values far outside data.grey_range ({ends[0]:g} to {ends[1]:g}) were clipped in "
+                f"{counted(len(files), 'image')}: {survey.some_files(files)}."
             )
 
 

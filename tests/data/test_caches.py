@@ -26,7 +26,7 @@ from birt_engine.data.images.digests import content_digest
 from birt_engine.training.learner import encoded_cache
 from birt_engine.training.learner.encoded_files import encode_files
 from tests.data.drawing import draw, noise, survey
-from tests.photos import photo_preset, photo_run, photo_settings
+from tests.photos import model_settings, photo_preset, photo_run, photo_settings
 from tests.support import call
 
 
@@ -264,3 +264,16 @@ def test_a_list_of_files_shares_the_rows_of_runs_and_names_the_unreadable(tmp_pa
     assert found.contents == list(map(content_digest, good))
     alone = encoded_cache.storing_encoder(network)(found.pictures.pixels[torch.arange(3)])
     assert torch.equal(rows, alone)
+
+
+def test_a_model_of_an_archive_resumes_after_the_cache_is_cleared(tmp_path):
+    settings, control = model_settings(tmp_path), birt_engine.Control()
+    stopped = birt_engine.learn(
+        zipped(tmp_path / "photos"),
+        settings,
+        name="shop",
+        control=control,
+        on_event=lambda _: control.stop(),
+    )
+    assert (stopped.status, clear_caches()[0].kind) == ("stopped", "archives")
+    assert birt_engine.resume(stopped.id).status == "finished"

@@ -202,3 +202,11 @@ def test_progress_may_cancel(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         survey_path(tmp_path, Data(), cancel)
+
+
+def test_the_folder_that_holds_the_images_is_never_offered_for_leaving_out(tmp_path):
+    touch(tmp_path, *(f"IMAGES/{name}_{n}.jpg" for name in ABC for n in range(4)), "code/a.py")
+    touch(tmp_path, *(f"Validation_Images/{name}_9.jpg" for name in ABC))
+    assert {"classes": "filename"} in offered(survey(tmp_path))
+    assert "IMAGES/" not in str(survey(tmp_path).cautions)
+    assert counts(survey(tmp_path, classes="filename")) == {"train": each(4), "test": each(1)}

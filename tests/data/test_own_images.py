@@ -8,7 +8,6 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.common.memory_limit import check_images_fit
 from birt_engine.data.cache import decoded
 from birt_engine.data.tasks.stream import load_stream
 from tests.runs.helpers import stopped_run
@@ -71,11 +70,6 @@ def test_every_fault_is_listed_and_no_run_is_left(tmp_path, home):
     for fault in ("class stray", "class hollow", "empty.jpg", "cut.png"):
         assert fault in refusal.value.message
     assert not list(home.glob("runs/*"))
-
-
-def test_too_many_images_are_refused_with_the_limit():
-    with pytest.raises(InputError, match="the limit is half"):
-        check_images_fit(10**9, 3, 512)
 
 
 def test_changed_images_rebuild_the_cache_and_refuse_a_resume_and_moved_ones_do_not(tmp_path):

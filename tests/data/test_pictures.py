@@ -1,11 +1,14 @@
 import io
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from birt_engine.config.schema.data import Data
+from birt_engine.data.images import pictures, tones
 from birt_engine.data.images.pictures import UnreadablePictureError, decode, read_picture
 from tests.data.drawing import noise
 
@@ -91,3 +94,62 @@ def test_cropping_keeps_proportions_and_the_centre(tmp_path):
     image.save(tmp_path / "x.png")
     assert (read_picture(tmp_path / "x.png", 8, data=Data(resize="crop")) == 200).all()
     assert read_picture(tmp_path / "x.png", 8)[0, 0, 0] == 0
+
+
+def test_the_filter_for_squeezing_can_be_chosen(tmp_path):
+    noise(0).save(path := tmp_path / "x.png")
+    for name in ("bilinear", "bicubic"):
+        expected = noise(0).resize((20, 20), Image.Resampling[name.upper()])
+        pixels = read_picture(path, 20, data=Data(interpolation=name))
+        assert (pixels.transpose(1, 2, 0) == np.asarray(expected)).all()
+
+
+def with_red_and_green_swapped():
+    """sRGB's profile, under another name, with the tags of two primaries exchanged."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for old, new in (("rXYZ", "temp"), ("gXYZ", "rXYZ"), ("temp", "gXYZ")):
+        profile = profile.replace(old.encode(), new.encode())
+    return profile.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
+
+
+@pytest.mark.parametrize(("mode", "ending"), [("RGB", "jpg"), ("RGBA", "png"), ("P", "png")])
+def test_a_colour_profile_is_applied_unless_it_is_faulty_or_switched_off(tmp_path, mode, ending):
+    def colour(profile, **keys):
+        Image.new("RGB", (8, 8), "red").convert(mode).save(path, icc_profile=profile)
+        return read_picture(path, 4, data=Data(**keys))[:, 0, 0].tolist()
+
+    path, profile = tmp_path / f"x.{ending}", with_red_and_green_swapped()
+    assert colour(profile) == pytest.approx([0, 255, 0], abs=3)
+    assert colour(profile, colour_profiles=False) == pytest.approx([255, 0, 0], abs=3)
+    assert colour(profile[:100]) == pytest.approx([255, 0, 0], abs=3)
+
+
+def test_white_may_be_zero_in_16_bits_too(tmp_path):
+    ramp = np.linspace(65535, 0, 16).astype(np.uint16).reshape(4, 4)
+    Image.fromarray(ramp).save(path := tmp_path / "x.tif", tiffinfo={262: 0})
+    assert read_picture(path, 4, 1).ravel().tolist() == list(range(0, 256, 17))
+    assert read_picture(path, 4, 1, Data(colour_profiles=False))[0, 0, 0] == 255
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "I;16", "P"])
+def test_a_picture_is_the_same_when_it_is_converted_in_strips(monkeypatch, mode):
+    image = noise(0, (30, 20)).convert("L" if mode == "I;16" else "RGB").convert(mode)
+    if mode == "RGBA":
+        image.putalpha(noise(1, (30, 20)).convert("L"))
+    whole = read_picture(image, 16)
+    monkeypatch.setattr(tones, "_STRIP_PIXELS", 100)
+    assert (read_picture(image, 16) == whole).all()
+
+
+def test_large_pictures_take_turns_and_small_ones_do_not_wait(monkeypatch):
+    monkeypatch.setattr(pictures, "_LARGE_PIXELS", 100)
+    monkeypatch.setattr(pictures, "_MOST_PIXELS_AT_ONCE", 500)
+    large, waiting, wait = noise(0, (20, 20)), threading.Event(), pictures._budget._changed.wait
+    monkeypatch.setattr(pictures._budget._changed, "wait", lambda _: (waiting.set(), wait()))
+    with ThreadPoolExecutor(1) as pool:
+        with pictures._budget.taking(large):
+            second = pool.submit(read_picture, large, 4)
+            assert waiting.wait(60)
+            assert read_picture(noise(0), 4).any()
+            assert not second.done()
+        assert second.result().any()

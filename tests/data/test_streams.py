@@ -4,6 +4,7 @@ import errno
 import shutil
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -278,3 +279,27 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, file):
     assert memory_limit.memory_limit() == 1000
     with pytest.raises(InputError, match=r"limit of the .* is 1\.0 kB"):
         birt_engine.train(tiny_preset())
+
+
+@pytest.mark.parametrize(("kind", "black", "white"), [("u2", 29_000, 31_000), ("f4", -0.5, 1.02)])
+def test_deep_grey_images_have_one_scale_which_the_run_keeps(root, kind, black, white):
+    for number, name in enumerate(ABC * 3):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        share = np.asarray(noise(number).convert("L")) > 128
+        grey = black + (white - black) * share * {"ant": 1, "bee": 0.6, "cow": 0.2}[name]
+        Image.fromarray(grey.astype(kind)).save(root / name / f"{number}.tif")
+    train = load(root, image_size=8).train
+    assert [int(train.pixels[train.labels == n].max()) for n in range(3)] == [255, 153, 51]
+    assert train.pixels.min() == 0
+    run = birt_engine.open_run(birt_engine.train(preset_for(root, image_size=8)).id)
+    assert run.preset.data.grey_range == [black, white]
+
+
+def test_a_built_in_set_is_enlarged_by_the_batch_when_it_is_large(monkeypatch):
+    preset = tiny_preset({"data.image_size": 16, "data.interpolation": "bicubic"})
+    at_once = load_stream(preset, no_progress)
+    monkeypatch.setattr(memory_limit, "MOST_RESIDENT_BYTES", 0)
+    by_batch = load_stream(preset, no_progress)
+    assert isinstance(by_batch.train.pixels, MappedRows)
+    assert torch.equal(by_batch.train.pixels[torch.arange(100)], at_once.train.pixels)
+    assert by_batch.fingerprint == at_once.fingerprint

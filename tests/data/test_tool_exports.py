@@ -1,16 +1,20 @@
 """Label files and archives as labelling tools and spreadsheets write them."""
 
 import json
+import sys
 import tracemalloc
 import zipfile
 
 import pytest
 
 from birt_engine import InputError
+from birt_engine.config.schema.data import Data
 from birt_engine.data.layouts.image_index import ImageIndex
 from birt_engine.data.layouts.names import spelling
+from birt_engine.data.layouts.survey import survey_path
 from birt_engine.data.layouts.table import Survey
-from tests.data.drawing import ABC, counts, each, lay, offered, survey, touch
+from tests.data.drawing import ABC, counts, each, faults, lay, offered, survey, touch
+from tests.data.layouts import LAYOUTS, save
 from tests.data.test_label_files import IMAGES, table, write
 
 RECORDS = [{"file_name": file, "width": 8, "label": name} for file, name in IMAGES.items()]
@@ -237,12 +241,14 @@ def test_one_endless_row_does_not_widen_the_others(root):
     assert (table(found), peak < 30_000_000) == (IMAGES, True)
 
 
-@pytest.mark.parametrize("mark", ["NaN", "#N/A", "#DIV/0!", "Unlabeled"])
+@pytest.mark.parametrize(
+    "mark", ["NaN", "#N/A", "#DIV/0!", "Unlabeled", "-1", "-1.0", "inf", "<NA>"]
+)
 def test_a_mark_for_a_missing_label_is_no_class(root, mark):
     touch(root, "images/new.png")
     write(root / "labels.csv", "{file},{name}", images=IMAGES | {"new.png": mark})
     assert table(found := survey(root)) == IMAGES
-    assert f"{mark} is taken to mean no class" in found.warnings[0]
+    assert f"taken to mean no class: {mark}" in found.warnings[0]
 
 
 @pytest.mark.parametrize(("heading", "end"), [("file,width", ""), ("file,batch,label", ",")])
@@ -256,3 +262,116 @@ def test_a_column_that_is_unlike_a_class_is_a_doubt(root, heading, end):
 def test_a_quoted_cell_keeps_its_line_break(root):
     write(root / "labels.csv", '{file},"big\r\n{name}"')
     assert table(survey(root)) == {file: f"big\n{name}" for file, name in IMAGES.items()}
+
+
+def export(kind, root, more=()):
+    LAYOUTS[kind](root, [*((file, b"", name) for file, name in IMAGES.items()), *more])
+
+
+@pytest.mark.parametrize("cell", ["ant bee", "ant;owl", "bee|ant", "ant, bee", "['bee','cow']"])
+def test_several_labels_in_a_cell_are_no_class(root, cell):
+    touch(root, "images/both.png", "images/one.png", "images/two.png")
+    more = {"one.png": "['ant']", "two.png": "ant lion"}
+    write(root / "labels.csv", '{file},"{name}"', "file,label", IMAGES | more | {"both.png": cell})
+    assert table(found := survey(root)) == IMAGES | more | {"one.png": "ant"}
+    assert "several classes, and so none, to 1 image: both.png" in found.warnings[0]
+
+
+def test_minus_one_may_be_one_of_two_classes(root):
+    write(root / "labels.csv", "{file},{name}", images={f: 1 - 2 * (f > "103") for f in IMAGES})
+    assert (set((found := survey(root)).class_names), found.cautions) == ({"-1", "1"}, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "first"),
+    [
+        ("obj.names", "ant\r\nbee\r\ncow\r\n\r\n", 0),
+        ("classes.txt", "ant\nbee\ncow", 1),
+        ("labels.txt", "0 ant\n1 bee\n2 cow", 0),
+        ("classes.csv", "name,id\ncow,7\nant,5\nbee,6", 5),
+        ("label_map.json", '{"ant": 0, "bee": 1, "cow": 2}', 0),
+        ("dataset_info.json", '{"features": {"label": {"names": ["ant", "bee", "cow"]}}}', 0),
+        ("set.yaml", "names:\n  0: ant\n  1: bee\n  2: cow", 0),
+    ],
+)
+def test_numbers_point_into_a_list_of_names(root, name, text, first):
+    numbers = {file: str(first + ABC.index(each)) for file, each in IMAGES.items()}
+    write(root / "truth.csv", "{file},{name}", "file,label", numbers)
+    (root / name).write_text(text)
+    assert (table(found := survey(root)), found.cautions) == (IMAGES, [])
+    assert table(survey_path(root, Data(), known_classes=numbers.values())) == numbers
+
+
+def test_a_cancelled_task_and_an_image_of_two_kinds_of_box_are_counted(tmp_path):
+    export("label_studio", tmp_path / "a", [("none.png", b"", "ant")])
+    tasks = json.loads((path := tmp_path / "a/project-1.json").read_text())
+    del tasks[-1]["annotations"][1]
+    path.write_text(json.dumps(tasks))
+    assert table(found := survey(tmp_path / "a")) == IMAGES
+    assert "only cancelled annotations for 1 image: none.png" in found.warnings[0]
+    export("yolo", tmp_path / "b", [("both.png", b"", "ant"), ("none.png", b"", "ant")])
+    save(tmp_path / "b/labels/train/both.txt", "0 .1 .1 .2 .2\n1 .1 .1 .2 .2 .3 .3")
+    save(tmp_path / "b/labels/train/none.txt", "")
+    assert table(found := survey(tmp_path / "b")) == IMAGES
+    assert "both.png (cow + bee)" in found.warnings[0]
+    assert "Left out 2 images" in found.warnings[1]
+
+
+def test_boxes_outrank_folders_that_are_no_classes_and_free_them_to_be_splits(tmp_path):
+    for folder, notes in (("IMAGES", "ANNOTATIONS"), ("Validation_Images", "Validation_Notes")):
+        export("pascal_voc", tmp_path)
+        (tmp_path / "JPEGImages").rename(tmp_path / folder)
+        (tmp_path / "Annotations").rename(tmp_path / notes)
+    touch(tmp_path, "Figures/workflow.jpg", "Utilities/train.py")
+    assert counts(found := survey(tmp_path)) == {"train": each(2), "test": each(2)}
+    assert found.cautions == ["Left out 1 image with no class: Figures/workflow.jpg."]
+
+
+def test_boxes_of_one_kind_leave_the_classes_to_the_folders(tmp_path):
+    lay(tmp_path, "{}")
+    for image in list(tmp_path.glob("*/*.png")):
+        save(image.with_suffix(".txt"), "0 0.5 0.5 0.1 0.1")
+    assert (counts(found := survey(tmp_path)), found.cautions) == ({"train": each(2)}, [])
+
+
+def test_the_lists_of_pascal_voc_give_the_splits(tmp_path):
+    export("pascal_voc", tmp_path)
+    stems = [file[:-4] for file in IMAGES]
+    lists = {
+        "train": stems[:3],
+        "val": stems[3:],
+        "trainval": stems,
+        "ant_val": ["104 1", "105 -1"],
+    }
+    for name, lines in lists.items():
+        save(tmp_path / f"ImageSets/Main/{name}.txt", "\n".join(lines))
+    assert counts(survey(tmp_path)) == {"train": each(1), "test": each(1)}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("labels.xml", "<annotations><image>", "is not valid XML"),
+        ("labels.xml", "<annotations><image/></annotations>", "is not as CVAT writes it"),
+        ("labels.json", '{"images": [1], "annotations": [], "categories": []}', "is not as COCO"),
+    ],
+)
+def test_a_damaged_export_is_named(root, name, text, cause):
+    (root / name).write_text(text)
+    assert cause in survey(root).warnings[0]
+    assert cause in faults(survey(root, labels=name))
+
+
+def test_parquet_names_its_extra_and_its_damage(tmp_path, monkeypatch):
+    save(tmp_path / "data/train.parquet", "PAR1")
+    with pytest.raises(InputError, match=r"Cannot unpack .*train\.parquet"):
+        survey(tmp_path)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InputError, match="the extra parquet"):
+        survey(tmp_path)
+
+
+def test_an_archive_among_images_is_named_and_not_opened(tmp_path):
+    lay(tmp_path, "{}")
+    touch(tmp_path, "dog.zip")
+    assert "Left out 1 archive: dog.zip" in survey(tmp_path).warnings[0]

@@ -18,10 +18,10 @@ from birt_engine.data.builtin.source import Indices, Pixels
 _SIDE, _RINGS, _ANGLES = 32, 8, 32
 SIGNATURE_BYTES = _RINGS * _ANGLES
 _FAINTEST = 0.5  # levels of local contrast; a flatter picture has no signature
-# A distance is 1 - the correlation of two signatures at their best angle. A copy is close, and
-# much closer than is usual in its class, since in some classes all pictures look alike.
-_MOST_DISTANCE = 0.06
-_MOST_SHARE_OF_USUAL = 0.15
+# A distance is 1 - the correlation of two signatures at their best angle. Between photos it is
+# seldom under the first of these, and a photo's copies lie within the second.
+_USUAL_DISTANCE, _MOST_DISTANCE = 0.55, 0.12
+_LEAST_DIFFERENT = 0.1
 _FINE_ANGLES = 4 * _ANGLES
 _BUCKET_SIZE, _PARTITIONS, _CANDIDATES = 256, 4, 3
 _PAIRS_FOR_USUAL = 200
@@ -59,9 +59,7 @@ def find_copies(signatures: NDArray[np.int8]) -> list[tuple[int, int]]:
     places, rng = np.flatnonzero(signatures.any(axis=1)), np.random.default_rng(0)
     if len(places) < 2:
         return []
-    one, other = rng.choice(places, (2, _PAIRS_FOR_USUAL))
-    usual = _distances(_spectra(signatures[one]), _spectra(signatures[other]))[one != other]
-    limit = min(_MOST_DISTANCE, _MOST_SHARE_OF_USUAL * np.quantile(usual, 0.75))
+    limit = _limit(signatures[rng.choice(places, (2, _PAIRS_FOR_USUAL))])
     outlines = np.concatenate(
         [_outlines(signatures[n : n + 4096]) for n in range(0, len(signatures), 4096)]
     )
@@ -74,6 +72,18 @@ def find_copies(signatures: NDArray[np.int8]) -> list[tuple[int, int]]:
                 zip(one[distances < limit].tolist(), other[distances < limit].tolist(), strict=True)
             )
     return sorted(pairs)
+
+
+def _limit(pairs: NDArray[np.int8]) -> float:
+    """The distance of copies, given random pairs of their class.
+
+    Plain shapes, and pictures from a fixed camera, are often close by chance. The closer a class's
+    different pictures are, the more exact a copy must be.
+    """
+    distances = _distances(*map(_spectra, pairs))
+    different = distances[distances > _LEAST_DIFFERENT]
+    usual = float(np.quantile(different, 0.1)) if len(different) else _LEAST_DIFFERENT
+    return _MOST_DISTANCE * min(1, usual / _USUAL_DISTANCE) ** 3
 
 
 def _spectra(signatures: NDArray[np.int8]) -> NDArray[Any]:

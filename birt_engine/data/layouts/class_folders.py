@@ -11,6 +11,7 @@ from birt_engine.config.schema.data import Data
 from birt_engine.data.layouts.listing import UNSPLIT, Parts, Subset, images_of
 from birt_engine.data.layouts.names import (
     EVERYTHING,
+    are_containers,
     is_plain_split,
     plain_number,
     readable,
@@ -21,6 +22,7 @@ from birt_engine.data.layouts.table import Ambiguity, Option, Setting, Survey
 
 _BLAND = {"all", "data", "image", "images", "img", "imgs", "jpg", "jpegimages", "pictures", "png"}
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled"}
+_MOSTLY = 0.95
 _NUMBERING = re.compile(r"[\W_]*\d[\d\W_]*$")
 _NAME_END = "-!-"  # between a class and a number, so that the class may end in a digit itself
 
@@ -82,7 +84,7 @@ def name_classes(subsets: Sequence[Subset], data: Data) -> list[Subset]:
         if data.scenario == "domains" and subset.split is not None:
             subset = _with_domain(subset, data.domain_level - 1)
         if data.classes == "filename":
-            named += _by_file_name(subset, data)
+            named += _by_file_name(subset)
         else:
             named.append(subset._replace(class_name=_class_name(subset.parts, data.classes)))
     return named
@@ -106,14 +108,14 @@ def _class_name(parts: Parts, level: str | int | None) -> str | None:
     return tidy(parts[:depth][-1])
 
 
-def _by_file_name(subset: Subset, data: Data) -> list[Subset]:
+def _by_file_name(subset: Subset) -> list[Subset]:
     by_name = defaultdict(list)
     for image in subset.images:
-        by_name[_unnumbered(image, data)].append(image)
+        by_name[_unnumbered(image)].append(image)
     return [subset._replace(images=images, class_name=name) for name, images in by_name.items()]
 
 
-def _unnumbered(image: str, data: Data) -> str | None:
+def _unnumbered(image: str) -> str | None:
     """`cat.12.jpg`, `cat_12.jpg` and `cat (12).jpg` are all `cat`."""
     stem = os.path.splitext(os.path.basename(image))[0]
     name, mark, _ = stem.partition(_NAME_END)
@@ -151,8 +153,10 @@ def folder_ambiguities(trained: Sequence[Subset], data: Data) -> Iterator[Ambigu
         text = f"Folders of the same name were merged: {some(repeated)}."
         merged = _option(places, max(map(len, places)), taken=True)
         yield Ambiguity(text, [merged, _option(places, "path")])
-    if data.classes is None and len(names) < 2:
-        yield from _names_of_files(images_of(trained), data)
+    if data.classes is None:
+        unclassed = [s for s in trained if len(names) < 2 or are_containers(s.parts)]
+        if 2 * len(images := images_of(unclassed)) > len(images_of(trained)):
+            yield from _names_of_files(images)
     suspects = [name for name in names if is_plain_split(name) and split_of(name) != "train"]
     if suspects and len(names) > 1 and not data.train and not any(s.split for s in trained):
         name = suspects[0]
@@ -196,10 +200,11 @@ def _nesting(places: Sequence[Parts], data: Data) -> Ambiguity:
     return Ambiguity("The class folders have the same subfolders, which were merged.", options)
 
 
-def _names_of_files(images: Sequence[str], data: Data) -> Iterator[Ambiguity]:
-    counts = Counter(_unnumbered(image, data) for image in images)
-    if len(counts) > 1 and None not in counts and min(counts.values()) > 1:
+def _names_of_files(images: Sequence[str]) -> Iterator[Ambiguity]:
+    counts = Counter(_unnumbered(image) for image in images)
+    recurring = sum(count for name, count in counts.items() if name and count > 1)
+    if len(counts) > 1 and recurring > _MOSTLY * len(images):
         classes = f"{len(counts):,} classes: {some(map(str, counts))}"
-        by_folder = Option("one class", {"data.classes": "top"}, taken=True)
+        by_folder = Option("the folders' names", {"data.classes": "top"}, taken=True)
         options = [by_folder, Option(classes, {"data.classes": "filename"})]
         yield Ambiguity("The files' names may hold their classes.", options)

@@ -143,7 +143,8 @@ def no_class_ambiguities(
         yield Ambiguity(text, _options(patterns, "every such folder", None, data))
     plain = class_names_of(subset for subset in named if len(subset.parts) == 1 or data.classes)
     odd = _of_classes(list(filter(_NO_CLASS.fullmatch, plain)), subsets)
-    if len(filled) > 1 and (patterns := _not_kept(_folder_patterns(odd, folders), data)):
+    is_minor = len(filled) > 1 and 2 * len(images_of(odd)) < len(images_of(subsets))
+    if is_minor and (patterns := _not_kept(_folder_patterns(odd, folders), data)):
         text = f"The name of the folder {some(class_names_of(odd))} does not look like a class."
         images = f"its {counted(len(images_of(odd)), 'image')}"
         yield Ambiguity(text, _options(patterns, images, "a class", data))

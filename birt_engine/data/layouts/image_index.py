@@ -82,12 +82,12 @@ class ImageIndex:
         parts = _key(file[self._root_length : file.rfind(".")]).split("/")
         tails = ["/" + "/".join(parts), *("/".join(parts[n:]) for n in range(len(parts)))]
         images = next(filter(None, map(self._by_tail.get, tails)), [])
-        splits = set(map(split_of, parts[:-1])) - {None}
 
-        def nearness(image: str) -> tuple[int, bool]:
-            shared = len(set(parts) & set(_key(image[self._root_length :]).split("/")))
-            shared += self._split_of(image) in splits
-            return shared, not image.lower().endswith(".png")  # a PNG may be its mask
+        def nearness(image: str) -> tuple[bool, int, bool]:
+            own = _key(image[self._root_length :]).split("/")
+            splits = [set(map(split_of, each[:-1])) - {None} for each in (own, parts)]
+            is_photo = not image.lower().endswith(".png")  # a PNG may be its mask
+            return splits[0] == splits[1], len(set(parts) & set(own)), is_photo
 
         return images[0] if len(images) == 1 else max(images, key=nearness, default=None)
 

@@ -107,8 +107,8 @@ def _classes_by_text(texts: Collection[str], found: LabelSet) -> dict[str, list[
         marks |= {text for text in texts if plain_number(text) in negative}
     if marks:
         found.warnings.append(
-            f"In {found.name}, {some(sorted(marks))} is taken to mean no class. If it is a class, "
-            "give it another name there."
+            f"In {found.name}, each of these is taken to mean no class: {some(sorted(marks))}. "
+            "If one is a class, give it another name there."
         )
     plain = {text.strip() for text in texts}
     is_typed = found.reader.is_general  # a tool's export has each class apart

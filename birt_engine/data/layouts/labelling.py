@@ -32,14 +32,14 @@ def label(subsets: list[Subset], trained: Sequence[Subset], search: LabelSearch)
     if data.labels == NONE:
         return Labelled(subsets, [], True, {})
     if data.classes == "filename":
-        return Labelled(subsets, [], True, groups_in(search.found))
+        return Labelled(_with_named_splits(subsets, search), [], True, groups_in(search.found))
     if (sets := search.chosen()) is None:
         if len(class_names_of(trained)) > 1 and not _folders_are_no_classes(trained, search):
             return _beside_class_folders(subsets, trained, search)
         if not (sets := _in_place_of_class_folders(search)):
             return Labelled(subsets, [], True, groups_in(search.found))
     if names_classes := any(each.class_names for each in sets):
-        subsets = _without_classes(subsets, search)
+        subsets = [s._replace(class_name=None) for s in _with_named_splits(subsets, search)]
     return Labelled(_apply(sets, subsets, search), sets, not names_classes, groups_in(sets))
 
 
@@ -83,15 +83,11 @@ def _folders_are_no_classes(trained: Sequence[Subset], search: LabelSearch) -> b
     return True
 
 
-def _without_classes(subsets: Sequence[Subset], search: LabelSearch) -> list[Subset]:
+def _with_named_splits(subsets: list[Subset], search: LabelSearch) -> list[Subset]:
     """A folder that names no class is free to name a split, as `Validation_Images` does."""
-    is_free = not search.data.train and not any(subset.split for subset in subsets)
-    return [
-        s._replace(
-            class_name=None, split=next(filter(split_of, s.parts), s.split) if is_free else s.split
-        )
-        for s in subsets
-    ]
+    if search.data.train or any(subset.split for subset in subsets):
+        return subsets
+    return [s._replace(split=next(filter(split_of, s.parts), s.split)) for s in subsets]
 
 
 def _in_place_of_class_folders(search: LabelSearch) -> list[LabelSet]:

@@ -1,5 +1,6 @@
 """Opening a data set's images, and dividing them for training and evaluation. Needs no torch."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -141,7 +142,10 @@ def _grey_range(survey: Survey, decoded: Decoded) -> list[float] | None:
         return None
     black = float(np.quantile(ends[:, 0], _ODD_PICTURES, method="lower"))
     white = float(np.quantile(ends[:, 1], 1 - _ODD_PICTURES, method="higher"))
-    return [black, white] if black < white else None
+    if black >= white:
+        return None
+    decimals = 2 - math.floor(math.log10(white - black))  # which leaves numbers that can be typed
+    return [round(black, decimals), round(white, decimals)]
 
 
 def _drop_unreadable(survey: Survey, decoded: Decoded, data: Data) -> None:
@@ -176,9 +180,10 @@ def _copies(rows: Sequence[Row], decoded: Decoded) -> Iterator[Link]:
             by_class[row.class_name].append(place)
     for places in by_class.values():
         links = find_copies(decoded.facts([rows[place].file for place in places])["signature"])
-        # So many that are all alike are what the class looks like, and no picture's copies.
+        # If very many are alike, or all of them, that is just how the class looks.
+        most = min(MOST_COPIES, len(places) - 1)
         sizes = Counter(roots := components(len(places), links))
-        yield from ((places[a], places[b]) for a, b in links if sizes[roots[a]] <= MOST_COPIES)
+        yield from ((places[a], places[b]) for a, b in links if sizes[roots[a]] <= most)
 
 
 def splits_in_use(survey: Survey, data: Data) -> set[Split]:

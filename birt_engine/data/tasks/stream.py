@@ -135,5 +135,5 @@ def _tasks(curriculum: Curriculum) -> list[Task]:
         domain = ", ".join(dict.fromkeys(c.domain for c in curriculum.tasks[number] if c.domain))
         blurred_in = tuple(sorted(counts.keys() - own_classes[number]))
         rows = train[number], evaluation[number]
-        tasks.append(Task(*rows, sorted(counts), known, domain or None, guests=blurred_in))
+        tasks.append(Task(*rows, sorted(counts), known, domain or None, blurred_in))
     return tasks

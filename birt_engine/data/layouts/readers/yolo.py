@@ -12,7 +12,10 @@ _BOX = re.compile(r"(\d+)(?:\.0*)?(?:\s+-?[\d.]+(?:[eE][-+]?\d+)?){4,}+")
 def read(file: LabelFile) -> Iterator[Annotation]:
     boxes = [_BOX.fullmatch(line.strip()) for line in file.text.splitlines() if line.strip()]
     if all(boxes):
-        names = file.class_list
+        if not (names := file.class_list):
+            file.warnings.append(
+                "No classes.txt or data.yaml names YOLO's classes, so they are numbers."
+            )
         yield Annotation(file.image, [file.named(box[1], names) for box in boxes if box])
 
 
