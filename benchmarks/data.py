@@ -1,6 +1,6 @@
-"""Surveying 100,000 files, and training on a set three times a memory cap. Linux only.
+"""Surveying and grouping 100,000 files, and training on a set three times a cap on RAM. Linux only.
 
-python -m benchmarks.data
+python -m benchmarks.data [survey] [groups] [capped]
 """
 
 import json
@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -20,6 +21,12 @@ import typer
 from PIL import Image
 
 from birt_engine.common.text import format_bytes, format_duration
+from birt_engine.config.schema.data import Data
+from birt_engine.data.images.copies import find_copies, signatures_of
+from birt_engine.data.layouts.groups import components, join_groups
+from birt_engine.data.layouts.table import Row, Survey
+from birt_engine.data.tasks.curriculum import arrange
+from birt_engine.data.tasks.hold_out import split_rows
 from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
@@ -79,6 +86,34 @@ def surveys(folder: Path, repeats: int) -> Iterator[list[str]]:
         yield [layout, f"{seconds:.2f}", f"{cpu_seconds:.2f}"]
 
 
+def grouping(count: int) -> list[str]:
+    """From small pictures to the held-out images. All are of one class, which is the worst case.
+
+    Every tenth picture is a turned copy, and every four have one patient.
+    """
+    rng, data = np.random.default_rng(0), Data(dataset="folder", tasks=1)
+    coarse = rng.integers(0, 256, (count, 8, 8), np.uint8)
+    coarse[9::10] = np.rot90(coarse[4::10], axes=(1, 2))
+    pictures = coarse.repeat(4, axis=1).repeat(4, axis=2).reshape(count, -1)
+    rows = [Row(f"{n}.jpg", "all", "train", group=f"patient:{n // 4}") for n in range(count)]
+
+    def group() -> int:
+        parts = np.array_split(pictures, count // 1000)
+        links = find_copies(np.concatenate(list(map(signatures_of, parts))))
+        join_groups(survey := Survey("", "", rows, ["all"]), data, links)
+        split_rows(survey, data, lambda counts: arrange(counts, data))
+        return len(links)
+
+    components(2, [(0, 1)])  # which imports SciPy
+    began, found = time.process_time(), group()
+    seconds = time.process_time() - began
+    tracemalloc.start()
+    group()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return [f"{count:,}", f"{found:,} of {count // 10:,}", f"{seconds:.2f}", format_bytes(peak)]
+
+
 def capped_run(folder: Path, cap: int) -> list[str]:
     """Small files of noise around a colour for each class, which decode to a large size."""
     count, rng = 3 * cap // (3 * SIDE**2) + 1, np.random.default_rng(0)
@@ -94,17 +129,21 @@ def capped_run(folder: Path, cap: int) -> list[str]:
 
 
 def main(
+    parts: Annotated[list[str] | None, typer.Argument(help="Unset, all.")] = None,
     cap: Annotated[float, typer.Option(help="In GB. The disk needs three times as much.")] = 1.5,
     repeats: int = 3,
 ) -> None:
     with TemporaryDirectory() as folder:
-        rows = surveys(Path(folder), repeats)
-        show(
-            table(["Layout", "Seconds", "CPU seconds"], rows, f"birt-tui data, {FILES:,} files"), ""
-        )
-        headings = ["Images", "Decoded", "Peak memory", "Time", "CPU time"]
-        row = capped_run(Path(folder), int(cap * 1e9))
-        show(table(headings, [row], f"A whole run under a cap of {cap} GB", text_columns=0))
+        if not parts or "survey" in parts:
+            rows, title = surveys(Path(folder), repeats), f"birt-tui data, {FILES:,} files"
+            show(table(["Layout", "Seconds", "CPU seconds"], rows, title), "")
+        if not parts or "groups" in parts:
+            headings = ["Images", "Copies found", "CPU seconds", "Peak RAM"]
+            show(table(headings, map(grouping, (FILES // 10, FILES)), "Grouping"), "")
+        if not parts or "capped" in parts:
+            headings = ["Images", "Decoded", "Peak RAM", "Time", "CPU time"]
+            row = capped_run(Path(folder), int(cap * 1e9))
+            show(table(headings, [row], f"A whole run under a cap of {cap} GB", text_columns=0))
 
 
 if __name__ == "__main__":

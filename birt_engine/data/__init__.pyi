@@ -8,12 +8,7 @@ from .images.pictures import read_whole as read_whole
 from .layouts.survey import survey_images as survey_images
 from .layouts.survey import survey_path as survey_path
 from .layouts.table import Ambiguity as Ambiguity
-from .layouts.table import Doubt as Doubt
 from .layouts.table import Option as Option
-from .layouts.table import Reading as Reading
 from .layouts.table import Survey as Survey
-from .layouts.table import counted as counted
-from .layouts.table import some as some
 from .overview import Overview as Overview
-from .overview import overview_of as overview_of
 from .tasks.curriculum import Curriculum as Curriculum

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from birt_engine.common.errors import InputError, PresetError
+from birt_engine.common.errors import PresetError
 from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.text import format_bytes
 from birt_engine.config.presets.conflicts import task_conflicts
@@ -28,22 +28,18 @@ MOST_OPENED_IMAGES = 10_000
 MOST_OPENED_BYTES = 1_000_000_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Overview:
-    """With a `refusal` there is no curriculum, and the survey's ambiguities may hold the remedy."""
-
     survey: Survey
-    curriculum: Curriculum | None = None
-    refusal: InputError | None = None
-    warnings: list[str] = field(default_factory=list)  # the ambiguities' texts come first
-    notes: list[str] = field(default_factory=list)
-    opened_images: bool = False
+    curriculum: Curriculum
+    warnings: list[str]  # the ambiguities' texts come first
+    notes: list[str]
+    opened_images: bool
 
     @property
     def classes(self) -> dict[str, dict[str, int]]:
         """Each class's `train` and `evaluation` counts, in the order of learning."""
-        if (plan := self.curriculum) is None:
-            return {}
+        plan = self.curriculum
         counts = zip(plan.class_names, plan.train_counts, plan.evaluation_counts, strict=True)
         return {name: {"train": train, "evaluation": tested} for name, train, tested in counts}
 
@@ -68,47 +64,24 @@ def survey_data(
         data = build_preset(anchored, "settings").data
     else:
         data = load_preset(preset, settings).data
-    overview = overview_of(data, open_images, progress)
-    if overview.refusal:
-        raise overview.refusal
-    return overview
-
-
-def overview_of(
-    data: Data, open_images: bool | None = False, progress: Progress = no_progress
-) -> Overview:
-    """Of `data.path`. Only a path that cannot be opened raises."""
     survey = survey_path(data.path or "", data, progress)
-    survey.faults += training_faults(survey)
-    overview = Overview(survey, warnings=survey.cautions, notes=survey.notes)
-    try:
-        _look_closer(overview, data, open_images, progress)
-    except InputError as error:
-        overview.refusal = error
-    return overview
-
-
-def _look_closer(overview: Overview, data: Data, opens: bool | None, progress: Progress) -> None:
-    survey = overview.survey
-    survey.refuse()
+    survey.refuse(training_faults(survey))
     arranging = partial(_curriculum, survey.path, data)
-    if opens or (opens is None and is_small(survey)):
-        from birt_engine.data.tasks import splitting  # NumPy is slow to import
+    if open_images or (open_images is None and is_small(survey)):
+        from birt_engine.data.tasks.splitting import split_files  # NumPy is slow to import
 
-        divided = splitting.split_files(survey, data, arranging, progress)
-        overview.curriculum, overview.opened_images = divided.curriculum, True
-        overview.warnings, overview.notes = divided.warnings, divided.notes
-        return
+        split = split_files(survey, data, arranging, progress)
+        return Overview(survey, split.curriculum, split.warnings, split.notes, opened_images=True)
     join_groups(survey, data)
-    overview.curriculum = curriculum = split_rows(survey, data, arranging)[0]
-    overview.warnings = [*survey.cautions, *curriculum.warnings]
-    overview.notes = [*survey.notes, *curriculum.notes]
-    if opens is None:
-        overview.notes.append(
+    curriculum = split_rows(survey, data, arranging)[0]
+    warnings, notes = [*survey.cautions, *curriculum.warnings], [*survey.notes, *curriculum.notes]
+    if open_images is None:
+        notes.append(
             f"No image was opened, as there are over {MOST_OPENED_IMAGES:,} or "
             f"{format_bytes(MOST_OPENED_BYTES)}. A run looks for copies and for blank or "
             "unreadable images, and so does --open-images."
         )
+    return Overview(survey, curriculum, warnings, notes, opened_images=False)
 
 
 def _curriculum(path: str, data: Data, counts: ImageCounts) -> Curriculum:

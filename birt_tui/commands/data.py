@@ -14,7 +14,7 @@ from birt_tui.console.output import plain, show, show_json
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from birt_engine.data import Curriculum, Overview
+    from birt_engine.data import Overview
 
 
 def data(
@@ -27,13 +27,14 @@ def data(
         bool | None,
         typer.Option(
             "--open-images/--no-open-images",
-            help="Look for duplicate, blank and unreadable images. Unset, unless they are many.",
+            help="Open the images to find copies, and blank or unreadable ones. By default, "
+            "only a small set is opened.",
             show_default=False,
         ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a run would read there: the layout, classes, tasks and warnings."""
+    """Show what a run would read at a path: the layout, classes, tasks and warnings."""
     from birt_tui.console.activity import showing_activity
 
     overrides = read_overrides(assignments)
@@ -41,15 +42,14 @@ def data(
         overview = birt_engine.survey_data(
             path, overrides, preset=preset, open_images=open_images, progress=progress
         )
-    assert overview.curriculum
     if as_json:
-        show_json(_as_json(overview, overview.curriculum))
+        show_json(_as_json(overview))
     else:
-        show(*_as_tables(overview, overview.curriculum))
+        show(*_as_tables(overview))
 
 
-def _as_json(overview: "Overview", curriculum: "Curriculum") -> dict[str, Any]:
-    survey = overview.survey
+def _as_json(overview: "Overview") -> dict[str, Any]:
+    survey, curriculum = overview.survey, overview.curriculum
     return {
         "path": survey.path,
         "layout": survey.layout,
@@ -68,13 +68,14 @@ def _as_json(overview: "Overview", curriculum: "Curriculum") -> dict[str, Any]:
     }
 
 
-def _as_tables(overview: "Overview", curriculum: "Curriculum") -> Iterator["RenderableType"]:
+def _as_tables(overview: "Overview") -> Iterator["RenderableType"]:
     from rich.console import Group
 
     from birt_engine.common import counted
     from birt_tui.console.tables import facts, table
 
-    survey, classes = overview.survey, counted(len(curriculum.class_names), "class")
+    survey, curriculum = overview.survey, overview.curriculum
+    classes = counted(len(curriculum.class_names), "class")
     train, evaluation = sum(curriculum.train_counts), sum(curriculum.evaluation_counts)
     rows = [
         [

@@ -74,7 +74,7 @@ def test_json_groups_give_the_splits(root):
 def test_json_lines_in_each_split_are_read_together(tmp_path):
     for split in ("train", "test"):
         records = [
-            r | {"file_name": f"part{n % 2}/{r['file_name']}"} for n, r in enumerate(RECORDS)
+            r | {"file_name": f"batch{n % 2}/{r['file_name']}"} for n, r in enumerate(RECORDS)
         ]
         touch(tmp_path / split, *(record["file_name"] for record in records))
         (tmp_path / split / "metadata.jsonl").write_text("\n".join(map(json.dumps, records)))

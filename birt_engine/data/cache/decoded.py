@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,17 +68,6 @@ class Decoded:
 
     def facts(self, files: Sequence[str]) -> NDArray[Any]:
         return np.frombuffer(b"".join(self.entries[file].facts for file in files), _FACTS)
-
-    @cached_property
-    def row_of(self) -> dict[str, int]:
-        return {file: entry.place for file, entry in self.entries.items()}
-
-    @property
-    def records(self) -> NDArray[Any]:
-        records = np.zeros(self.pixels.shape[0], [("content", "V16"), ("digest", "V16")])
-        for entry in self.entries.values():
-            records[entry.place] = entry.content, entry.digest
-        return records
 
 
 def decode_files(

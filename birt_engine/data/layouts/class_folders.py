@@ -157,6 +157,9 @@ def folder_ambiguities(trained: Sequence[Subset], data: Data) -> Iterator[Ambigu
         unclassed = [s for s in trained if len(names) < 2 or are_containers(s.parts)]
         if 2 * len(images := images_of(unclassed)) > len(images_of(trained)):
             yield from _names_of_files(images)
+        if len(names) > 1 and are_containers(names) and not data.train:
+            text = "No label file was found, and the folders' names do not look like classes."
+            yield Ambiguity(text, [_option(places, "top", taken=True)])
     suspects = [name for name in names if is_plain_split(name) and split_of(name) != "train"]
     if suspects and len(names) > 1 and not data.train and not any(s.split for s in trained):
         name = suspects[0]

@@ -116,7 +116,3 @@ def _sort_out(
 def _is_pipe_or_device(entry: os.DirEntry[str]) -> bool:
     is_file = os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
     return not is_file and os.path.exists(entry)
-
-
-def images_under(root: "str | os.PathLike[str]") -> list[str]:
-    return [image for folder in list_folders(str(root)) for image in folder.images]

@@ -35,8 +35,8 @@ NO_VALUE = re.compile(
     r"(un|not?[ _-]?)(label(l?ed)?|annotated))"
 )
 _CONTAINER = re.compile(
-    r"(.*[\W_]|jpeg)?(images?|imgs?|photos|pictures|data|batch|part|shard|chunk|export|upload|job|"
-    r"task|folder|set)[\W_]*\d*",
+    r"(.*[\W_]|jpeg)?(images?|imgs?|photos|pictures|data|batch|shard|chunk|export|upload|job|"
+    r"task|folder)[\W_]*\d*",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE]\+[0-9]{1,2})?")

@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from birt_engine.common.errors import InputError
-from birt_engine.common.text import at_most, printable
-from birt_engine.common.text import counted as counted
-from birt_engine.common.text import some as some
-from birt_engine.data.layouts.names import Split
-from birt_engine.data.layouts.names import readable as readable
+from birt_engine.common.text import at_most, printable, some
+from birt_engine.data.layouts.names import Split, readable
 
 Setting = str | int | list[str]
 _MOST_FAULTS = 20
@@ -60,14 +57,6 @@ class Ambiguity:
     def offers(self, key: str) -> bool:
         return any(key in option.settings for option in self.options)
 
-    @property
-    def readings(self) -> list[Option]:
-        return self.options
-
-
-Doubt = Ambiguity
-Reading = Option
-
 
 @dataclass
 class Survey:
@@ -89,10 +78,6 @@ class Survey:
     @property
     def files(self) -> list[str]:
         return [row.file for row in self.rows]
-
-    @property
-    def doubts(self) -> list[Ambiguity]:
-        return self.ambiguities
 
     @property
     def cautions(self) -> list[str]:
