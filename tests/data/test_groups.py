@@ -13,6 +13,7 @@ import birt_engine
 from birt_engine.config.schema.data import Data
 from birt_engine.data.images.copies import find_copies, signatures_of
 from birt_engine.data.layouts.groups import join_groups
+from birt_engine.data.layouts.survey import survey_path
 from birt_engine.data.layouts.table import Row, Survey
 from birt_engine.data.tasks.curriculum import arrange
 from birt_engine.data.tasks.hold_out import split_rows
@@ -163,3 +164,17 @@ def test_no_group_is_in_two_folds_and_no_fold_has_a_whole_class(table):
     for label in labels.unique():
         own = set(folds[labels == label].tolist())
         assert len(own) > 1 or own == {NO_FOLD}
+
+
+def test_a_subject_has_one_group_in_every_lesson_and_a_file_of_its_own_may_say_so(tmp_path):
+    def groups_of(root, patients, **options):
+        touch(root, *(f"{n}.jpg" for n in range(len(patients))))
+        save(root / "labels.csv", "\n".join(f"{n}.jpg,{'ab'[n % 2]}" for n in range(len(patients))))
+        rows = (f"{n}.jpg,{patient}" for n, patient in enumerate(patients))
+        save(root / "people.csv", "\n".join(["file,patient_id", *rows]))
+        join_groups(found := survey_path(root, Data(), **options), Data())
+        return [row.group for row in found.rows]
+
+    first = groups_of(tmp_path / "first", "pqrs")
+    assert len(set(first) - {None}) == 4
+    assert groups_of(tmp_path / "lesson", "sp", known_classes=["a", "b"]) == [first[3], first[0]]

@@ -68,7 +68,7 @@ def _hashed(text: str) -> str:
     return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
 
 
-def read_groups(survey: Survey, data: Data, by_column: Mapping[str, str]) -> None:
+def read_groups(survey: Survey, data: Data, by_column: Mapping[str, str], is_lesson: bool) -> None:
     """Gives the survey's rows the groups that a column, `data.group` or their paths state."""
     if data.group == NONE:
         return
@@ -76,8 +76,8 @@ def read_groups(survey: Survey, data: Data, by_column: Mapping[str, str]) -> Non
     if not any(groups):
         groups = _by_pattern(survey, data.group) if data.group else _by_path(survey)
     pairs = {(row.class_name, group) for row, group in zip(survey.rows, groups, strict=True)}
-    # Where no class has two subjects, telling the subjects apart is the very task.
-    if data.group or len(pairs) > len({name for name, _ in pairs}) or len(pairs) == 1:
+    # Where no class has two subjects, telling them apart is the very task, or the lesson is small.
+    if data.group or is_lesson or len(pairs) > len({name for name, _ in pairs}):
         survey.rows = [
             row._replace(group=group) if group else row
             for row, group in zip(survey.rows, groups, strict=True)
@@ -90,7 +90,12 @@ def _paths(survey: Survey) -> Iterator[str]:
 
 
 def _by_path(survey: Survey) -> list[str | None]:
-    matches = map(_IN_A_PATH.search, _paths(survey))
+    """A class that is named like a subject is no group."""
+    named = {name for name in survey.class_names if _IN_A_PATH.search(name)}
+    matches = (
+        None if row.class_name in named else _IN_A_PATH.search(path)
+        for row, path in zip(survey.rows, _paths(survey), strict=True)
+    )
     return [
         match and stated_group(f"the {match[1].lower()} in their names", match[2])
         for match in matches

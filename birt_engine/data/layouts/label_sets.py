@@ -25,7 +25,7 @@ class Label(NamedTuple):
     group: str | None
 
 
-@dataclass
+@dataclass(eq=False)
 class LabelSet:
     """What a label file says, or all the files of one format where each image has its own."""
 

@@ -40,11 +40,15 @@ def label(subsets: list[Subset], trained: Sequence[Subset], search: LabelSearch)
             return Labelled(subsets, [], True, groups_in(search.found))
     if names_classes := any(each.class_names for each in sets):
         subsets = [s._replace(class_name=None) for s in _with_named_splits(subsets, search)]
-    return Labelled(_apply(sets, subsets, search), sets, not names_classes, groups_in(sets))
+    # Another file may give the groups. A column that has to give the classes gives none.
+    others = [] if data.labels else [each for each in search.found if each not in sets]
+    groups = groups_in([*others, *(each for each in sets if not each.files[0].may_lack_classes)])
+    return Labelled(_apply(sets, subsets, search), sets, not names_classes, groups)
 
 
 def groups_in(sets: Sequence[LabelSet]) -> dict[str, str]:
-    return {image: group for each in sets for image, (*_, group) in each.labels.items() if group}
+    labels = (pair for each in sets for pair in each.labels.items())
+    return {image: label.group for image, label in labels if label.group}
 
 
 def _folders_are_no_classes(trained: Sequence[Subset], search: LabelSearch) -> bool:

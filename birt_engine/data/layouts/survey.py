@@ -109,7 +109,7 @@ def survey_images(
         survey.class_names = [class_name]
         survey.ambiguities += mask_ambiguities(subsets, data, survey)
         found = LabelSearch(subsets, folders, data, Survey(path, survey.root), ()).found
-        read_groups(survey, data, groups_in(found))
+        read_groups(survey, data, groups_in(found), is_lesson=True)
     return survey
 
 
@@ -180,7 +180,7 @@ def _read(folders: Sequence[Folder], data: Data, listed: Survey, known: Collecti
     survey.rows = _rows(used, splits, folders)
     survey.class_names = natsorted(sorted(class_names_of(used)))
     survey.layout += _layout(used, labelled, data)
-    read_groups(survey, data, labelled.groups)
+    read_groups(survey, data, labelled.groups, is_lesson=bool(known))
     checks.check_subsets(subsets, splits, data, survey)
     label_files = [file.path for each in labelled.sets for file in each.files]
     checks.check_files(folders, subsets, label_files, survey)
