@@ -4,4 +4,4 @@ from .prediction import Explanation as Explanation
 from .prediction import Prediction as Prediction
 from .prediction import SimilarPhoto as SimilarPhoto
 from .prediction import SortedPhoto as SortedPhoto
-from .serving.access import is_loopback as is_loopback
+from .serving.limits import is_loopback as is_loopback

@@ -50,7 +50,7 @@ def assess(
     aliases, record = run.aliases, run.image_record()
     names = [aliases.get(name, name) for name in labelled.class_names]
     (images,) = identified(record, with_channels(labelled.images, model.channels))
-    untrained = untrained_rows(images, trained_identities(record))
+    untrained = untrained_rows(images, trained_identities(record), record.trained_groups)
     if path is None:
         images = images.taking(untrained)
     if not len(images):
@@ -72,8 +72,9 @@ def assess(
             )
         if trained_on := len(images) - len(untrained):
             warnings.append(
-                f"{trained_on:,} of these {len(images):,} images were trained on, which flatters "
-                "the figures. Leave out the path to use only images that were not."
+                f"{trained_on:,} of these {len(images):,} images were trained on, or are related "
+                "to one that was, which flatters the figures. Leave out the path to use only "
+                "images that were not."
             )
         answers = predictor.answer_images(images, progress)
         assessment = Assessment(

@@ -1,17 +1,15 @@
 """Labelling a model's photos: the answers so far, undoing them, and teaching them. No torch."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.text import counted
-from birt_engine.data.cache.archives import local_file
-from birt_engine.data.images.digests import content_digest
 from birt_engine.data.layouts.names import spelling
 from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.change import Photo
 from birt_engine.models.class_names import checked_name, near
+from birt_engine.models.opening import is_unchanged
 from birt_engine.models.planning import VersionPlan, open_version, plan_edit, plan_teaching
 from birt_engine.models.saved_answers import Answer, read_answers, save_answers
 from birt_engine.runs.folder import Run
@@ -117,7 +115,7 @@ class Review:
     def plan(self, answers: Sequence[Answer]) -> VersionPlan:
         """The version that these answers make. One whose file has changed or gone is left out."""
         new = [answer for answer in answers if answer.label is None]
-        photos = [Photo(a.path, str(a.class_name)) for a in new if is_at(a.path, a.digest)]
+        photos = [Photo(a.path, str(a.class_name)) for a in new if is_unchanged(a.path, a.digest)]
         relabelled = {a.digest: str(a.class_name) for a in answers if a.label is not None}
         if lost := len(new) - len(photos):
             note = f"The files of {counted(lost, 'answer')} have changed or gone. "
@@ -133,12 +131,3 @@ class Review:
             plan = plan_edit(self.run, relabel=dict(relabelled.items()))
         plan.change.warnings += [note] if lost else []
         return plan
-
-
-def is_at(path: str | None, digest: str) -> bool:
-    """Whether the file is still that photo. Cameras use their names again."""
-    with suppress(InputError, OSError, ValueError):
-        return bool(
-            path and Path(local_file(path)).is_file() and content_digest(path).hex() == digest
-        )
-    return False

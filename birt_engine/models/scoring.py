@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
-from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of
+from birt_engine.models.folds import familiarity_across_folds, folds_of
 from birt_engine.models.validation import keeps_answers
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
@@ -22,6 +22,7 @@ from birt_engine.training.learner.scoring import (
     Answers,
     answer,
     held_out_promise,
+    held_out_threshold,
     threshold_for,
     unknown_across_folds,
     verdicts_on,
@@ -64,11 +65,10 @@ def score(
         return Scores(None, calibration)
     digests = [digest.hex() for digest in images.identities()]
     images = replace(images, files=[setup.record.by_digest[d].path or "" for d in digests])
-    verdicts = verdicts_on(images, names, answers, names, threshold)
     owner = f"{run.record.model}@{run.record.version}" if run.record.model else f"run {run.id}"
     assessment = Assessment(
         class_names=names,
-        verdicts=[v._replace(unknown=flags.get(n, v.unknown)) for n, v in enumerate(verdicts)],
+        verdicts=verdicts_on(images, names, answers, names, threshold, flags),
         source=f"the {kind} of {owner}",
         warnings=setup.stream.warnings,
         trained_on=None if setup.record.unrecorded_run else 0,
@@ -91,21 +91,20 @@ def _thresholds(
         threshold = threshold_for(setup.validation.familiarity, keep.unknown_share)
         return threshold, setup.validation.promise, {}
     # The weights have seen every training photo, so only test photos can make the promise.
-    images, flags = setup.stream.evaluation, {}
+    record, images = setup.record, setup.stream.evaluation
+    flags: dict[int, bool] = {}
     if features:
         stacked = torch.stack(list(features.values())).float()
-        folds = folds_of(stacked, setup.learner.memory.labels.cpu())
-        familiarity = familiarity_across_folds(stacked, folds)
+        groups = [record.by_digest[digest.hex()].group for digest in features]
+        folds = folds_of(stacked, setup.learner.memory.labels.cpu(), groups)
+        threshold = threshold_for(familiarity_across_folds(stacked, folds), keep.unknown_share)
     else:  # of the test photos, those that came with training photos are of the same kind
-        record, digests = setup.record, map(bytes.hex, images.identities())
         sources = {record.unrecorded_run, *(image.run for image in record.with_role("train"))}
-        rows = [row for row, d in enumerate(digests) if record.by_digest[d].run in sources]
-        familiarity = tests.familiarity[torch.tensor(rows, dtype=torch.int64)]
-        across = unknown_across_folds(
-            familiarity, torch.arange(len(rows)) % FOLDS, keep.unknown_share
-        )
-        flags = {rows[place]: flag for place, flag in across.items()}
-    threshold = threshold_for(familiarity, keep.unknown_share)
+        came_with = [
+            record.by_digest[digest.hex()].run in sources for digest in images.identities()
+        ]
+        sample = torch.tensor(came_with, dtype=torch.bool).nonzero().flatten()
+        threshold, flags = held_out_threshold(tests, sample, keep.unknown_share)
     if threshold is None and keep.unknown_share and saved:  # too few photos
         threshold = saved.unknown_below
     promise = held_out_promise(images, tests, names, range(len(images)), threshold, keep.max_error)

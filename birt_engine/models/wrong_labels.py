@@ -6,12 +6,16 @@ import torch
 
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
+from birt_engine.inference.explanation import SIMILAR_PHOTOS, similar_photos
+from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.cross_validation import FoldFitter
 from birt_engine.models.folds import folds_of
 from birt_engine.models.next_learner import labels_of
 from birt_engine.models.stored_version import StoredVersion, coded_images
 from birt_engine.runs.folder import Run
+from birt_engine.runs.promise import DOUBTFUL_BELOW
 from birt_engine.training.hardware import Hardware, restoring_torch_settings
+from birt_engine.training.learner.saved_model import load_saved_model
 from birt_engine.training.learner.scoring import likeliest_classes
 
 
@@ -38,7 +42,9 @@ def second_opinions(run: Run, progress: Progress) -> dict[str, Opinion]:
         ]
         record = stored.record.holding(held)
         names = sorted(record.class_counts)
-        images = coded_images(stored.rows, labels_of(record, "train", names), stored.row_codec)
+        images = coded_images(
+            stored.rows, labels_of(record, "train", names), stored.row_codec, record
+        )
         digests = images.identities()
         folds = folds_of(
             torch.stack([stored.features[d] for d in digests]), images.labels, images.groups
@@ -54,3 +60,32 @@ def second_opinions(run: Run, progress: Progress) -> dict[str, Opinion]:
         digests[row].hex(): Opinion(next(iter(best)), p, best)
         for row, best, p in zip(*columns, strict=True)
     }
+
+
+def doubtful_labels(run: Run, progress: Progress) -> list[SortedPhoto]:
+    """For a review, the photos that it labels otherwise, the likeliest wrong first."""
+    opinions, record = second_opinions(run, progress), run.image_record()
+    ranked = sorted(opinions, key=lambda digest: opinions[digest].label_probability)
+    images = [record.by_digest[digest] for digest in ranked]
+    images = [image for image in images if opinions[image.digest].suggested != image.class_name]
+    if not images:
+        return []
+    stored = load_saved_model(run, *run.finished()).nearest_row
+    assert stored
+    places = [stored.digests.index(bytes.fromhex(image.digest)) for image in images]
+    nearest = similar_photos(record, stored, stored.rows[places], SIMILAR_PHOTOS + 1)
+    return [
+        SortedPhoto(
+            path=image.path or "",
+            likeliest=opinions[image.digest].likeliest,
+            unknown=False,
+            doubtful=max(opinions[image.digest].likeliest.values()) < DOUBTFUL_BELOW,
+            novelty=max(0.0, 1 - near[1].similarity),  # the nearest row is its own
+            group=None,
+            label=image.class_name,
+            nearest=[other for other in near if other.digest != image.digest],
+            digest=image.digest,
+            pixels=image.pixels,
+        )
+        for image, near in zip(images, nearest, strict=True)
+    ]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from birt_engine.common.text import format_percent
 from birt_engine.runs.events import Message
 from birt_engine.runs.intervals import wilson_interval
 from birt_engine.runs.promise import Promise, doubtful_below
@@ -165,6 +166,12 @@ class Assessment(BaseModel):
             recall = 100 * right / len(own)
             figures.append(ClassFigures(name, len(own), recall, precision, doubtful, _unknown(own)))
         return figures
+
+    def class_table(self) -> tuple[list[str], list[list[str]]]:
+        """Its headings and its rows, with the lowest recall first."""
+        worst_first = sorted(self.class_figures, key=lambda each: each.recall)
+        rows = [[c.name, f"{c.images:,}", *map(format_percent, c[2:])] for c in worst_first]
+        return ["Class", *map(str.capitalize, ClassFigures._fields[1:])], rows
 
     def headline(self) -> Iterator[tuple[str, str]]:
         """The main figures in words, for the terminal and for the report."""

@@ -14,12 +14,7 @@ _FILES = 3
 
 def assessment_report(assessment: Assessment) -> Iterator[RenderableType]:
     """The headline comes last, where a long table of classes leaves it on the screen."""
-    rows = [
-        [each.name, each.images, *map(format_percent, each[2:])]
-        for each in sorted(assessment.class_figures, key=lambda each: each.recall)
-    ]
-    headings = ["Class", "Images", "Recall", "Precision", "Doubtful", "Unknown"]
-    yield table(headings, rows, "Classes, the worst first")
+    yield table(*assessment.class_table(), "Classes, the worst first")
     confusions = []
     for truth, predicted, verdicts in assessment.confusions[:_CONFUSIONS]:
         confusions.append([f"{truth} → {predicted}", len(verdicts)])

@@ -73,6 +73,12 @@ def test_every_command_marks_answers_by_the_promise(tmp_path):
     assert onnxruntime.InferenceSession(exported).run(["doubtful"], images)[0].tolist() == expected
 
 
+def test_a_plain_run_promises_from_its_held_out_images(tmp_path):
+    promise = photo_run(tmp_path, {"keep.max_error": 0.5}).evaluation().promise
+    assert 0 < promise.photos <= 8
+    assert promise.doubtful_below is not None
+
+
 @pytest.mark.parametrize("kind", ["refitted", "past its budget", "a run's"])
 def test_test_photos_change_the_score_and_no_answer(tmp_path, kind):
     if kind == "a run's":

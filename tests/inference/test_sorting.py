@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from collections import Counter
 
 import pytest
 import torch
@@ -91,6 +92,17 @@ def test_an_archive_is_sorted_and_predicted_with_patterns_to_exclude(shop, inbox
     with contextlib.chdir(tmp_path):
         outcome = call("predict", shop, "inbox.zip", no_bees, "--json")
     assert json.loads(outcome.stdout)[0]["path"] == os.path.join("inbox.zip", "ant", "0.png")
+
+
+@pytest.mark.parametrize("names", [("train", "test"), ("a=b/c", "two\nlines")])
+def test_sorted_folders_are_taught_back_whatever_the_classes_are_named(shop, tmp_path, names):
+    birt_engine.edit(shop, rename=dict(zip(("ant", "bee"), names, strict=True)), force=True)
+    photos = birt_engine.sort(shop, draw_photos(tmp_path / "new", ["ant", "bee"], 2, seed=5))
+    sure = [photo._replace(doubtful=False, group=None) for photo in photos]
+    copy_sorted(sure, birt_engine.load_model(shop).class_names, tmp_path / "out", no_progress)
+    assert call("teach", shop, tmp_path / "out" / "classes").status == 0
+    trained = Counter(i.class_name for i in birt_engine.list_images(shop) if i.role == "train")
+    assert trained == {names[0]: 12, names[1]: 12, "cow": 10, "dog": 10}
 
 
 def test_a_photo_is_encoded_once(shop, inbox, monkeypatch):

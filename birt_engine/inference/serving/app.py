@@ -18,9 +18,9 @@ from birt_engine.data.images.pictures import UnreadablePictureError
 from birt_engine.inference.prediction import Prediction
 from birt_engine.inference.predictor import OutOfMemoryError, Predictor, computing_on
 from birt_engine.inference.serving import limits
-from birt_engine.inference.serving.access import check_access
 from birt_engine.inference.serving.doubtful import DoubtfulPhotos
 from birt_engine.inference.serving.hugging_face import ClassificationRequest
+from birt_engine.inference.serving.limits import check_access
 from birt_engine.inference.serving.live_model import LiveModel
 from birt_engine.inference.serving.metrics import CONTENT_TYPE, Metrics
 from birt_engine.inference.serving.open_inference import (

@@ -1,9 +1,12 @@
-"""The bounds on what requests may take of the server's memory and time."""
+"""Who may ask the server, and how much of its memory and time a request may take."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
+from ipaddress import ip_address
+from secrets import compare_digest
+from urllib.parse import urlsplit
 
 from PIL import Image
 from starlette.exceptions import HTTPException
@@ -19,6 +22,36 @@ MOST_REQUESTS = 64  # that are arriving, waiting or being answered
 LARGE_PIXELS = 4_000_000  # in a request, above which decoding takes long and much memory
 MOST_LARGE_REQUESTS = 32
 _JPEG_FRACTION = 4  # of its pixels, a large JPEG is decoded at most to this fraction
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up."""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def check_access(headers: Mapping[str, str], token: str | None) -> None:
+    """Whoever has the token may ask, or without one, the programs on this machine."""
+    if token:
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not compare_digest(given.encode(), token.encode()):
+            message = "Send the server's token in the header `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        return
+    # A web page can make a browser on this machine send requests, but these headers then name it.
+    address = "//" + headers.get("host", "localhost")
+    if not (_is_local(address) and _is_local(headers.get("origin", address))):
+        message = "Without a token, the server answers only as localhost, and to no other site."
+        raise HTTPException(403, message)
+
+
+def _is_local(url: str) -> bool:
+    try:
+        return is_loopback(urlsplit(url).hostname or "")
+    except ValueError:
+        return False
 
 
 class RequestQueue:

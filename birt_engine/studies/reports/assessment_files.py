@@ -24,7 +24,7 @@ from birt_engine.studies.reports.records import csv_text
 _INCHES_FOR_A_CLASS = 0.14
 _MOST_LABELLED = 200
 _MOST_PIXELS = 3400  # along a side, which still gives 200 names 110 dots an inch
-_MOST_CONFUSIONS, _PHOTOS_OF_A_CONFUSION = 12, 6  # on the page
+_MOST_CONFUSIONS, _PHOTOS_OF_A_CONFUSION = 8, 6  # on the page
 _CLASS_COLUMNS = (
     "Recall is the share of a class's images that got that class. Precision is the share of the "
     "answers with that class that were right. A doubtful answer is one for a person to check, and "
@@ -71,10 +71,7 @@ def _page(assessment: Assessment, run: Run | None, plots: Mapping[str, bytes]) -
     caveats = [str(c) for c in caveats_of_figure(run.preset) if c.is_warning] if run else []
     yield from map(warning, [*assessment.warnings, *caveats])
     yield element("h2", "Classes, the worst first")
-    worst_first = sorted(assessment.class_figures, key=lambda each: each.recall)
-    rows = ([c.name, f"{c.images:,}", *map(format_percent, c[2:])] for c in worst_first)
-    headings = ["Class", "Images", "Recall", "Precision", "Doubtful", "Unknown"]
-    yield table(headings, rows, _CLASS_COLUMNS)
+    yield table(*assessment.class_table(), _CLASS_COLUMNS)
     yield from _confusions(assessment)
     yield element("h2", "Plots")
     for name, png in plots.items():

@@ -5,7 +5,7 @@ head. Unlike a probability, it is low for an image that is far from every class.
 that `learn` made compares it with the stored rows instead.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -102,6 +102,15 @@ def unknown_across_folds(familiarity: Tensor, folds: Tensor, share: float) -> di
     return {row: value < threshold for row, (value, threshold) in pairs if threshold is not None}
 
 
+def held_out_threshold(
+    answers: Answers, sample: Tensor, share: float
+) -> tuple[float | None, dict[int, bool]]:
+    """The threshold that a sample of the rows sets, and by row whether those are unknown."""
+    familiarity = answers.familiarity[sample]
+    flags = unknown_across_folds(familiarity, torch.arange(len(sample)) % _FOLDS, share)
+    return threshold_for(familiarity, share), {int(sample[n]): flag for n, flag in flags.items()}
+
+
 def promise_for(
     answers: Answers,
     labels: Tensor,
@@ -157,12 +166,8 @@ def score_held_out(
 
     The `unseen` rows make the promise, and a `sample` of them sets the threshold for unknown.
     """
-    familiarity, share = answers.familiarity[sample], keep.unknown_share
-    threshold = threshold_for(familiarity, share)
-    verdicts = verdicts_on(images, class_names, answers, class_names, threshold)
-    rows, folds = sample.tolist(), torch.arange(len(sample)) % _FOLDS
-    for place, flag in unknown_across_folds(familiarity, folds, share).items():
-        verdicts[rows[place]] = verdicts[rows[place]]._replace(unknown=flag)
+    threshold, flags = held_out_threshold(answers, sample, keep.unknown_share)
+    verdicts = verdicts_on(images, class_names, answers, class_names, threshold, flags)
     promise = held_out_promise(images, answers, class_names, unseen, threshold, keep.max_error)
     return {"unknown_below": threshold, "promise": promise}, verdicts
 
@@ -173,14 +178,15 @@ def verdicts_on(
     answers: Answers,
     class_names: Sequence[str],
     threshold: float | None,
+    flags: Mapping[int, bool] = {},
 ) -> list[Verdict]:
-    """`truths` names the images' labels, and `class_names` the model's."""
+    """`truths` names the images' labels. `flags` say of some rows whether they are unknown."""
     confidences, predicted = answers.logits.softmax(dim=1).max(dim=1)
     columns = (
         [file or None for file in images.files or [""] * len(images)],
         [truths[label] for label in images.labels.tolist()],
         [class_names[label] for label in predicted.tolist()],
         [round(confidence, 6) for confidence in confidences.tolist()],
-        answers.unknown(threshold),
+        [flags.get(row, flag) for row, flag in enumerate(answers.unknown(threshold))],
     )
     return list(map(Verdict, *columns))
