@@ -80,6 +80,8 @@ class _PixelBudget:
 
 
 _budget = _PixelBudget()
+# glibc gives blocks of this size back at once. It would keep smaller ones for each thread apart.
+Image.core.set_block_size(2**26)
 
 
 def read_picture(
