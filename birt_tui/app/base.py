@@ -12,8 +12,9 @@ from textual import work
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from birt_engine import InputError, runs, training
+from birt_engine import InputError, runs
 from birt_engine.common import printable
+from birt_engine.studies import queue
 from birt_tui.app.background import in_background
 from birt_tui.app.job_process import JobProcess
 from birt_tui.app.models.staged_edits import StagedEdits
@@ -28,8 +29,8 @@ _LONG_SECONDS = 10
 
 
 def checked_run(preset: Preset) -> Run:
-    """A queued run, unless its plan shows that it would be refused."""
-    training.checked_plan(preset)
+    """A new run, unless it would be refused."""
+    queue.check_preset(preset)
     return runs.Run.create(preset)
 
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from birt_engine.runs import Run
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has it collect many times in each redraw
-_QUEUE_SECONDS = 0.5
+_QUEUE_SECONDS = 1.0
 _QUIT_CAUSE = "Stopped by quitting the app."
 # While the user reads the first screen, these load one by one, with keys answered in between.
 _LOADED_FIRST = (

@@ -1,4 +1,5 @@
 from .api import add_runs as add_runs
+from .api import check_preset as check_preset
 from .api import enqueue as enqueue
 from .api import find_run_or_sweep as find_run_or_sweep
 from .api import find_runs as find_runs

@@ -43,10 +43,8 @@ def enqueue(
 
     Worker processes train them, `jobs` at a time. Of `control`, only its time limit is used.
     """
-    presets = [each for each in runs if isinstance(each, Preset)]
-    for preset in presets:  # so that a refusal leaves no run behind
-        capacity_for(_checked_device(device) if device else preset.runtime.device, jobs)
-        checked_plan(preset)
+    for preset in (each for each in runs if isinstance(each, Preset)):
+        check_preset(preset, device)  # all first, so that a refusal leaves no run behind
     found: list[Run] = []
     wanted: list[Run] = []
     for each in runs:
@@ -142,6 +140,12 @@ def _find_sweep(words: str) -> str | None:
     return names.pop()
 
 
+def check_preset(preset: Preset, device: str | None = None) -> None:
+    """Refuse now what would be refused at its turn, perhaps hours later."""
+    capacity_for(_checked_device(device) if device else preset.runtime.device, None)
+    checked_plan(preset)
+
+
 def add_runs(
     runs: Sequence[Run],
     device: str | None = None,
@@ -149,7 +153,7 @@ def add_runs(
     deadline: float | None = None,
     take: bool = False,
 ) -> bool:
-    """A run that is in the queue already keeps its place, and goes on if it was paused.
+    """A run that is in the queue already keeps its place, and is no longer paused.
 
     With `take`, this process takes the run if its turn has come, and must then call `train_taken`.
     Returns whether it did.
@@ -158,20 +162,20 @@ def add_runs(
     runs = list({run.path: run for run in runs if run.path not in on_slurm}.values())
     entries, environment = _entries_for(runs, device and _checked_device(device), jobs)
     with editing_queue() as queue:
-        known = {entry.path: entry for entry in queue.entries}
+        places = {entry.path: entry for entry in queue.entries}
         for entry in entries:
-            queue.environments[entry.environment] = environment
-            entry.deadline = deadline
-            if not (earlier := known.get(entry.path)):
-                queue.entries.append(entry)
+            entry.deadline, queue.environments[entry.environment] = deadline, environment
+            if not ((earlier := places.get(entry.path)) and earlier.owner):
+                places[entry.path] = entry
             elif earlier.request == "pause":
                 earlier.request = None
             send_request(entry.path, "proceed")
+        queue.entries = list(places.values())
         if take and entries and (turn := queue.next_turn()) and turn[0] is entries[0]:
             entries[0].take(turn[1], os.getpid())
             return True
         for run in runs:
-            if run.path not in known:
+            if not places[run.path].owner:
                 mark(run, "queued")
     forecast = _forecast(runs)  # it may have to survey the images, and the runs need not wait
     with editing_queue() as queue:

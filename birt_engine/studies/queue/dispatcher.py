@@ -23,8 +23,8 @@ from birt_engine.studies.queue.state import Entry, Queue, editing_queue, queue_s
 from birt_engine.studies.queue.turns import train_in_worker
 from birt_engine.studies.sweeps.statuses import mark, status_of
 
-_POLL_SECONDS = 0.1
-_CHECK_SECONDS = 2.0  # for what changes no file, such as the death of the app
+_POLL_SECONDS = 0.2
+_CHECK_SECONDS = 5.0  # for what changes no file, such as the death of the app
 _SAVING_SECONDS = 60.0
 _MOST_CRASHES = 2
 _MOST_KILLS = 30  # from outside, which says nothing against the run

@@ -158,10 +158,11 @@ def _free_device(entry: Entry, running: list[Entry], awaited: set[str]) -> str |
 
 
 def queue_file() -> Path:
-    """A cluster's hosts share one home, and its Slurm jobs share a host, so each has a queue."""
-    host = socket.gethostname() if sys.platform == "linux" else "local"  # a Mac's name changes
-    name = slug(f"{host}-{os.environ.get('SLURM_JOB_ID', '')}")
-    return runs_folder().with_name("queue") / name / "queue.json"
+    """Each user, host and Slurm job has a queue of its own, even where they share a home."""
+    # A Mac's name changes with its network.
+    place = f"{socket.gethostname()}-{os.getuid()}" if sys.platform == "linux" else "local"
+    job = slug(os.environ.get("SLURM_JOB_ID") or "queue")
+    return runs_folder().with_name("queue") / slug(place) / f"{job}.json"
 
 
 def queue_stamp() -> object:

@@ -107,6 +107,9 @@ class QueueClient:
                 add()
                 self.submitted = self.submitted | {run.path: run for run in runs}
                 self._refresh()
+            except (InputError, OSError) as error:
+                self.errors |= dict.fromkeys((run.path for run in runs), error)
+                raise
             finally:
                 for run in runs:
                     self._arriving.pop(run.path, None)

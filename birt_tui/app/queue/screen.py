@@ -32,7 +32,8 @@ from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
 from birt_tui.descriptions import share_done
 
-_DEVICE_SECONDS = 2.0
+_DEVICE_SECONDS = 3.0
+_ESTIMATE_SECONDS = 10.0  # between redraws of the waiting runs' times
 _WIDE = 110  # columns from which a row has room for its id and a longer bar
 _NEARLY_FULL = 0.9
 _EMPTY = "Nothing is training or waiting. Start a run or a sweep from Presets (f2)."
@@ -52,6 +53,18 @@ def _columns(width: int, name: Piece, id_: Piece, status: Piece, *others: Piece)
 
 class QueueList(RowList[Row]):
     BINDINGS: ClassVar = [Binding("enter", "choose", "Open", tooltip="Open the run")]
+    _full_redraw_due = 0.0
+
+    def follow(self, rows: list[Row]) -> None:
+        """The cursor stays with its run. Drawing takes time from training, so it does the least."""
+        old, new = ([(row.run.id, row.status) for row in each] for each in (self.rows, rows))
+        if old == new and time.monotonic() < self._full_redraw_due:
+            self.rows = rows
+            self.refresh_lines(0, sum(row.device is not None for row in rows))
+            return
+        self._full_redraw_due = time.monotonic() + _ESTIMATE_SECONDS
+        places = {row.run.id: index for index, row in enumerate(rows)}
+        self.set_rows(rows, places.get(self.current.run.id) if self.current else None)
 
     def draw_row(self, row: Row, width: int) -> Content:
         done = line()
@@ -68,7 +81,7 @@ class QueueScreen(RunActionsScreen):
     DEFAULT_CSS = """
     QueueScreen #devices { max-height: 45%; padding: 0 1; }
     QueueScreen #queue { height: 1fr; }
-    QueueScreen #queue-heading { padding: 0 1; }
+    QueueScreen #queue-summary { max-height: 2; padding: 0 1; }
     QueueScreen QueueList { scrollbar-gutter: stable; }
     """
     BINDINGS: ClassVar = [
@@ -87,25 +100,24 @@ class QueueScreen(RunActionsScreen):
         super().__init__()
         self.list = QueueList()
         self._device_sheet = Sheet(id="devices", classes="pane")
-        self._heading = Sheet(id="queue-heading", classes="line")
-        self._pane = Vertical(self._heading, self.list, id="queue", classes="pane")
+        self._summary = Sheet(id="queue-summary")
         self._devices: list[Device] = []
         self._devices_due = 0.0
 
     def compose_body(self) -> ComposeResult:
         self._device_sheet.border_title = "Devices"
         yield self._device_sheet
-        yield self._pane
+        with Vertical(id="queue", classes="pane") as pane:
+            pane.border_title = "Queue"
+            yield self._summary
+            yield self.list
 
     def poll_changes(self) -> None:
-        rows, selected = self.app.queue.rows, self.list.current
-        paths = [row.run.path for row in rows]  # the cursor stays with its run as that moves
-        is_there = selected is not None and selected.run.path in paths
-        self.list.set_rows(rows, paths.index(selected.run.path) if selected and is_there else None)
-        if self._pane.border_title != (title := self._title(rows)):
-            self._pane.border_title = title
-        self._heading.show(self._draw_heading)
-        self._device_sheet.show_fitted(self._draw_devices)
+        rows = self.app.queue.rows
+        if rows is not self.list.rows:
+            self.list.follow(rows)
+            self._summary.show(self._draw_summary)
+            self._device_sheet.show_fitted(self._draw_devices)
         self.offer_actions()
         if time.monotonic() >= self._devices_due:
             self._devices_due = float("inf")
@@ -115,20 +127,18 @@ class QueueScreen(RunActionsScreen):
     async def _read_devices(self, in_use: set[str]) -> None:
         self._devices = await in_background(lambda: list_devices(in_use))
         self._devices_due = time.monotonic() + _DEVICE_SECONDS
-        self._device_sheet.redraw()
+        self._device_sheet.show_fitted(self._draw_devices)
 
-    def _title(self, rows: list[Row]) -> str:
-        training = sum(row.device is not None for row in rows)
-        parts = ["Queue", f"{training} training, {len(rows) - training} waiting" if rows else ""]
-        if seconds := self.app.queue.seconds_left([row.run for row in rows]):
-            parts.append(f"about {format_duration(seconds)} left")
-        return joined(parts).plain
-
-    def _draw_heading(self, size: Size) -> list[Content]:
-        if not self.list.rows:
+    def _draw_summary(self, size: Size) -> list[Content]:
+        """The whole queue in a line, above the columns' headings."""
+        if not (rows := self.list.rows):
             return [text(_EMPTY, MUTED)]
+        training = sum(row.device is not None for row in rows)
+        facts = [text(f"{training} training, {len(rows) - training} waiting")]
+        if seconds := max(row.ends_in or 0.0 for row in rows):
+            facts.append(text(f"about {format_duration(seconds)} left", "bold"))
         headings = "Run", "Id", "Status", "Device", " Done", "Left", "Ends in"
-        return [_columns(size.width, *headings).stylize(MUTED)]
+        return [joined(facts), _columns(size.width, *headings).stylize(MUTED)]
 
     def _draw_devices(self, size: Size) -> list[Content]:
         """A line for each run on a device, the first of which describes the device."""
