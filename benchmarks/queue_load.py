@@ -4,7 +4,6 @@ One run trains in the app meanwhile. The cost of watching is the CPU time of the
 and of the dispatcher, as a share of the training thread's. It is the most that training can lose.
 """
 
-import os
 import shutil
 import statistics
 import time
@@ -30,7 +29,6 @@ def watching_cost(app: psutil.Process, dispatcher: psutil.Process) -> float:
     before = cpu_seconds()
     time.sleep(_WATCHED_SECONDS)
     *others, training = sorted(now - before.get(id_, 0) for id_, now in cpu_seconds().items())
-    if os.environ.get("V"): print(others, training)
     # On a busy machine training gets less than its core, while the timers tick as often.
     return sum(others) / max(training, _WATCHED_SECONDS - sum(others))
 

@@ -32,7 +32,7 @@ class Control:
             self.deadline = time.time() + max_seconds - spent - margin
 
     def stop(self, cause: str = ON_REQUEST) -> None:
-        self._stop_cause = cause
+        self._stop_cause = self._stop_cause or cause
 
     def pause(self) -> None:
         self.pause_requested = True

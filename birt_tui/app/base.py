@@ -124,9 +124,8 @@ class BaseApp(App[None]):
             self.screen.call_later(tick)  # in its turn, as it may not be composed yet
 
     def _show_submitted(self, run: Run) -> None:
-        row = self.queue.row_of(run)
-        ahead = self.queue.rows.index(row) if row and not row.device else 0
-        if ahead:
+        blocked = {row.id: place for place, row in enumerate(self.queue.rows) if row.is_blocked}
+        if ahead := blocked.get(run.id):
             waits = f"{run.record.name} waits in the queue, with {ahead} ahead of it."
             self.tell(f"{waits} To move it or start it now, press f7.")
         else:

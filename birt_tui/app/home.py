@@ -133,9 +133,9 @@ class HomeScreen(MainScreen):
     def _draw_news(self, size: Size) -> list[Content]:
         """What trains and waits, and how the runs before them ended."""
         rows, names = self.app.queue.rows, defaultdict(list)
-        held = {row.run.id for row in rows}
+        held = {row.id for row in rows}
         for row in rows:
-            names[row.status].append(row.run.record.name)
+            names[row.status].append(row.name)
         for summary in sorted(self._recent, key=lambda summary: summary.status == "finished"):
             if summary.id not in held:
                 names[summary.status].append(summary.name)

@@ -32,6 +32,8 @@ JobsOption = Annotated[
     ),
 ]
 
+_JSON_KEYS = ("id", "name", "sweep", "status", "device", "seconds_left", "ends_in")
+
 commands = typer.Typer()
 
 
@@ -45,7 +47,7 @@ def show_queue(context: typer.Context, as_json: JsonOption = False) -> None:
 def _show(as_json: bool) -> None:
     runs = queue.list_queue()
     if as_json:
-        return show_json(runs)
+        return show_json([{key: getattr(run, key) for key in _JSON_KEYS} for run in runs])
     if not runs:
         return show_text("The queue is empty.\n")
     from birt_tui.console.tables import table
@@ -67,7 +69,7 @@ def wait() -> None:
     """Return when the queue is empty. Ctrl+C ends the wait, and leaves the runs going."""
     from birt_tui.console.sweep_progress import SweepProgress
 
-    control, rows = Control(), queue.Watcher().poll()
+    control, rows = Control(), queue.list_queue()
     if paused := sum(row.status == "paused" for row in rows):
         tell(f"Waiting for {counted(paused, 'paused run')} too. See `birt-tui runs continue`.")
     with (

@@ -12,7 +12,6 @@ from birt_tui.commands.options import JsonOption, RunArgument, YesOption, confir
 from birt_tui.commands.queue import RunsOrSweepsArgument
 from birt_tui.console.output import show, show_error, show_json, show_text
 
-AllOption = Annotated[bool, typer.Option("--all", help="Every run in the queue.")]
 commands = typer.Typer(help="List, stop, compare and delete runs.", no_args_is_help=True)
 
 
@@ -56,40 +55,27 @@ def watch(run: RunArgument) -> None:
     raise typer.Exit(launch(watch=opened))
 
 
-@commands.command()
-def stop(
-    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
-) -> None:
-    """Save and stop runs or sweeps, whichever process trains them. Waiting runs leave the queue."""
-    _steer("stop", names, everything, as_json)
+def _steering_command(name: str, request: Request, summary: str) -> None:
+    @commands.command(name, help=summary)
+    def steer(
+        names: RunsOrSweepsArgument = None,
+        everything: Annotated[bool, typer.Option("--all", help="Every run in the queue.")] = False,
+        as_json: JsonOption = False,
+    ) -> None:
+        if bool(names) == everything:
+            raise InputError("Which runs?", "Either name some runs or sweeps, or give --all.")
+        found = queue.find_runs(*names) if names else [row.run for row in queue.list_queue()]
+        summaries = queue.steer_and_wait(found, request)
+        if as_json:
+            return show_json(summaries)
+        queued = {row.id: row.status for row in queue.list_queue()}
+        lines = [f"{s.id}  {printable(s.name)}: {queued.get(s.id, s.status)}" for s in summaries]
+        return show_text("\n".join(lines or ["The queue is empty."]) + "\n")
 
 
-@commands.command()
-def pause(
-    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
-) -> None:
-    """Pause runs or sweeps. One that trains keeps its device; one that waits lets others by."""
-    _steer("pause", names, everything, as_json)
-
-
-@commands.command("continue")
-def proceed(
-    names: RunsOrSweepsArgument = None, everything: AllOption = False, as_json: JsonOption = False
-) -> None:
-    """Let paused runs or sweeps go on."""
-    _steer("proceed", names, everything, as_json)
-
-
-def _steer(request: Request, names: list[str] | None, everything: bool, as_json: bool) -> None:
-    if bool(names) == everything:
-        raise InputError("Which runs?", "Name some runs or sweeps, or give --all, but not both.")
-    found = queue.find_runs(*names) if names else [row.run for row in queue.Watcher().poll()]
-    summaries = queue.steer_and_wait(found, request)
-    if as_json:
-        return show_json(summaries)
-    queued = {run.id: run.status for run in queue.list_queue()}
-    lines = [f"{s.id}  {printable(s.name)}: {queued.get(s.id, s.status)}" for s in summaries]
-    return show_text("\n".join(lines or ["The queue is empty."]) + "\n")
+_steering_command("stop", "stop", "Save and stop runs or sweeps, whichever process trains them.")
+_steering_command("pause", "pause", "Pause runs or sweeps. A run that trains keeps its device.")
+_steering_command("continue", "proceed", "Let paused runs or sweeps go on.")
 
 
 @commands.command()

@@ -74,7 +74,7 @@ def train_on_slurm(
     executor, control = sweeps.slurm.slurm_executor(sweep.name, resources), Control()
     with stopping_on_signals(control.stop) as signals:
         runs = create_runs(sweep)
-        here = {row.run.path for row in queue.Watcher().poll()}
+        here = {row.run.path for row in queue.list_queue()}
         if ids := sweeps.slurm.submit(
             sweep.name, [r for r in runs if r.path not in here], executor
         ):

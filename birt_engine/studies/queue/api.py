@@ -44,7 +44,7 @@ def enqueue(
     Worker processes train them, `jobs` at a time. Of `control`, only its time limit is used.
     """
     for preset in (each for each in runs if isinstance(each, Preset)):
-        check_preset(preset, device)  # all first, so that a refusal leaves no run behind
+        check_preset(preset, device, jobs)  # all first, so that a refusal leaves no run behind
     found: list[Run] = []
     wanted: list[Run] = []
     for each in runs:
@@ -140,9 +140,9 @@ def _find_sweep(words: str) -> str | None:
     return names.pop()
 
 
-def check_preset(preset: Preset, device: str | None = None) -> None:
+def check_preset(preset: Preset, device: str | None = None, jobs: int | None = None) -> None:
     """Refuse now what would be refused at its turn, perhaps hours later."""
-    capacity_for(_checked_device(device) if device else preset.runtime.device, None)
+    capacity_for(_checked_device(device) if device else preset.runtime.device, jobs)
     checked_plan(preset)
 
 

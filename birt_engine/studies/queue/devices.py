@@ -18,6 +18,7 @@ from typing import NamedTuple
 import psutil
 
 from birt_engine.common.cores import cpu_limits, usable_threads
+from birt_engine.common.errors import InputError
 from birt_engine.common.nvidia import find_card, list_gpus
 
 
@@ -59,7 +60,9 @@ def _devices_for(asked: str) -> list[str]:
 
 
 def capacity_for(asked: str, jobs: int | None) -> dict[str, int]:
-    """Deals `jobs` runs at once out to the devices that `runtime.device` allows."""
+    """Shares `jobs` runs at once among the devices that `runtime.device` allows."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"Cannot train {jobs} runs at once", "The number of jobs is 1 or more.")
     devices = _devices_for(asked)
     return dict(Counter(islice(cycle(devices), jobs or len(devices))))
 

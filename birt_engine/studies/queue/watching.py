@@ -19,41 +19,32 @@ _RECENT_RUNS, _RECENT_SECONDS = 50, 7 * 24 * 3600
 
 @dataclass(eq=False)
 class Row:
+    """A run that trains or waits."""
+
     run: Run
     status: str  # running, pausing, paused, stopping or queued
     device: str | None  # None while it waits
     history: RunHistory | None  # None while it waits
     seconds_left: float | None = None  # of its own training
     ends_in: float | None = None  # with its wait
+    is_blocked: bool = False  # whether it waits for another run to end
+
+    @property
+    def id(self) -> str:
+        return self.run.id
+
+    @property
+    def name(self) -> str:
+        return self.run.record.name
+
+    @property
+    def sweep(self) -> str | None:
+        return self.run.record.sweep
 
 
-@dataclass
-class QueuedRun:
-    """A row as `birt-tui queue --json` gives it."""
-
-    id: str
-    name: str
-    sweep: str | None
-    status: str
-    device: str | None
-    seconds_left: float | None
-    ends_in: float | None
-
-
-def list_queue() -> list[QueuedRun]:
+def list_queue() -> list[Row]:
     """The runs that train on this machine, and then those that wait, in order."""
-    return [
-        QueuedRun(
-            id=row.run.id,
-            name=row.run.record.name,
-            sweep=row.run.record.sweep,
-            status=row.status,
-            device=row.device,
-            seconds_left=row.seconds_left,
-            ends_in=row.ends_in,
-        )
-        for row in Watcher().poll()
-    ]
+    return Watcher().poll()
 
 
 def recent_runs() -> list[RunSummary]:
@@ -136,5 +127,6 @@ def _estimate_ends(pairs: list[tuple[Entry, Row]]) -> None:
         start = 0.0 if entry.owner else starts[device]
         if not entry.owner and len(ends[device]) >= entry.capacity[device]:
             ends[device].remove(start)
+            row.is_blocked = True
         ends[device].append(start + (row.seconds_left or 0.0))
         row.ends_in = None if row.seconds_left is None else ends[device][-1]

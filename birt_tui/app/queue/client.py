@@ -184,7 +184,7 @@ class QueueClient:
     def halt(self, cause: str) -> None:
         """End the app's own training. Only flags change, so a signal handler may call it."""
         self.halt_cause = self.halt_cause or cause
-        self._control.stop(self.halt_cause)
+        self._control.stop(cause)
 
     def close(self, cause: str) -> None:
         """Wait until every change is made, and the app's own run has saved."""

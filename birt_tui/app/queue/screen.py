@@ -57,14 +57,14 @@ class QueueList(RowList[Row]):
 
     def follow(self, rows: list[Row]) -> None:
         """The cursor stays with its run. Drawing takes time from training, so it does the least."""
-        old, new = ([(row.run.id, row.status) for row in each] for each in (self.rows, rows))
+        old, new = ([(row.id, row.status) for row in each] for each in (self.rows, rows))
         if old == new and time.monotonic() < self._full_redraw_due:
             self.rows = rows
             self.refresh_lines(0, sum(row.device is not None for row in rows))
             return
         self._full_redraw_due = time.monotonic() + _ESTIMATE_SECONDS
-        places = {row.run.id: index for index, row in enumerate(rows)}
-        self.set_rows(rows, places.get(self.current.run.id) if self.current else None)
+        places = {row.id: index for index, row in enumerate(rows)}
+        self.set_rows(rows, places.get(self.current.id) if self.current else None)
 
     def draw_row(self, row: Row, width: int) -> Content:
         done = line()
@@ -72,7 +72,7 @@ class QueueList(RowList[Row]):
             share = share_done(row.history)
             done = line(bar(share, 20) if width >= _WIDE else "", right(f"{share:.0%}", 5))
         times = text(_clock(row.seconds_left), "" if row.device else MUTED), _clock(row.ends_in)
-        about = row.run.record.name, text(row.run.id, MUTED), status_badge(row.status)
+        about = row.name, text(row.id, MUTED), status_badge(row.status)
         return _columns(width, *about, row.device or "", done, *times)
 
 
@@ -164,7 +164,7 @@ class QueueScreen(RunActionsScreen):
         row = self.list.current
         return super().possible_actions() | {
             **dict.fromkeys(("shift", "to_top", "start_now"), bool(row and not row.device)),
-            "sweep": bool(row and row.run.record.sweep),
+            "sweep": bool(row and row.sweep),
             "stop_all": row is not None,
         }
 
@@ -190,7 +190,7 @@ class QueueScreen(RunActionsScreen):
 
     def action_sweep(self) -> None:
         if row := self.list.current:
-            self.app.call_later(self.app.show_table, row.run.record.sweep, [row.run])
+            self.app.call_later(self.app.show_table, row.sweep, [row.run])
 
     def action_stop_all(self) -> None:
         runs = self.app.queue.runs
@@ -208,7 +208,7 @@ def _memory(device: Device, bar_width: int) -> Content:
 
 def _training(row: Row, width: int) -> Content:
     """A run on its device: its name and, as far as they fit, its time left and its own memory."""
-    facts = [text(row.run.record.name)]
+    facts = [text(row.name)]
     if row.seconds_left is not None:
         facts.append(text(f"{format_duration(row.seconds_left)} left", MUTED))
     if row.history and row.history.device_bytes:

@@ -85,7 +85,7 @@ class TopBar(Bar):
             f"{share_done(row.history):.0%}" if row.history else row.status,
             text(f" +{others}" if others else "", MUTED),
         )
-        name = row.run.record.name
+        name = row.name
         room = min(widest([name]), width - state.cell_length - 3)
         symbol = status_badge(row.status)[:2]
         fits = room >= min(widest([name]), _ROOM_FOR_NAME)
