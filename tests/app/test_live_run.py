@@ -123,7 +123,7 @@ async def test_a_refused_run_shows_why_and_the_queue_goes_on(tmp_path):
         await user.sees("failed", "has the rest. Press r to resume")
         assert "gone" in user.app.screen.view.cause
         user.app.submit(Run.create(tiny_preset({"method": "naive"})))
-        await user.sees("finished", "naive method keeps no", "has no noise")
+        await user.sees("finished", "stores no rows", "has no noise")
     assert statuses() == ["failed", "finished"]
 
 
