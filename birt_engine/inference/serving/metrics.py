@@ -1,6 +1,7 @@
 """What `/metrics` tells Prometheus, and noticing when the photos have drifted from those learnt."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ RECENT_ANSWERS = 100
 # Drift is a recent share of unknown answers that even twice the expected share would hardly give.
 # The margin allows for a threshold that was set on few photos, and for photos that come in bursts.
 _TOLERATED_FACTOR, _DRIFT_P_VALUE = 2, 1e-5
+# The client adds these series to every counter. Its own switch would affect the whole process.
+_CREATION_TIME = re.compile(rb"(# \w+ )?\w+_created\b")
 _MARKS = ("unknown", "doubtful")
 log = logging.getLogger(__name__)
 
@@ -96,7 +99,8 @@ class Metrics:
         for mark, share in self._recent.items():
             share.set(sum(bool(getattr(each, mark)) for each in recent) / max(len(recent), 1))
         self._drift.set(self._watch.is_drifting)
-        return generate_latest(self._registry)
+        lines = generate_latest(self._registry).splitlines(keepends=True)
+        return b"".join(line for line in lines if not _CREATION_TIME.match(line))
 
 
 def _expected_doubtful(predictor: Predictor) -> float:

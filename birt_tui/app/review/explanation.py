@@ -26,12 +26,11 @@ MAP_TITLE, SIMILAR_TITLE = "Where it sees the class", "Nearest known photos"
 
 
 def map_album(explanation: Explanation) -> Album:
-    def picture(place: int, side: int) -> Image.Image:
-        photo = fitted(explanation.path, Size(side, side))
-        return photo if place else heat_over(photo, explanation.map)
+    def picture(_: int, side: int) -> Image.Image:
+        return heat_over(fitted(explanation.path, Size(side, side)), explanation.map)
 
-    captions = [explanation.describe(), os.path.basename(explanation.path)]
-    return Album(explanation, MAP_TITLE, "", captions, picture, footnote="yellow is most")
+    name, captions = os.path.basename(explanation.path), [explanation.describe()]
+    return Album(explanation, MAP_TITLE, name, captions, picture, footnote="yellow is most")
 
 
 def similar_album(photos: Sequence[SimilarPhoto]) -> Album | str:
@@ -42,10 +41,6 @@ def similar_album(photos: Sequence[SimilarPhoto]) -> Album | str:
 
 
 class ExplanationScreen(MainScreen):
-    DEFAULT_CSS = """
-    ExplanationScreen #map { width: 3fr; height: 1fr; }
-    ExplanationScreen #similar { width: 2fr; height: 1fr; }
-    """
     BINDINGS: ClassVar = [
         Binding("escape,e", "dismiss", "Back", tooltip="Go back"),
         Binding("left", "move(-1)", show=False, tooltip="Explain another of the images"),
@@ -56,7 +51,6 @@ class ExplanationScreen(MainScreen):
         super().__init__()
         self._run, self._files, self._place = run, files, place
         self._map, self._similar = Gallery(MAP_TITLE), Gallery(SIMILAR_TITLE)
-        self._map.id, self._similar.id = "map", "similar"
 
     def compose_body(self) -> ComposeResult:
         yield Horizontal(self._map, self._similar)

@@ -83,10 +83,14 @@ class Labeller(Horizontal):
         self._choices.show_fitted(partial(draw_choices, choices))
         photos.border_title = f"{photos.cursor + 1:,} of {len(photos.rows):,}" if photo else ""
         photos.refresh()
-        unknown = text("like no class" if photo and photo.unknown else "", WARNING)
+        doubt = (
+            ("like no class" if photo.unknown else "doubtful") if photo and photo.doubtful else ""
+        )
         members = len(self._group()) if photo and photo.group else 0
         group = f"g marks {members:,} alike" if members > 1 else ""
-        self._photo.present(photo.path if photo else "", self.when_empty, joined([unknown, group]))
+        self._photo.present(
+            photo.path if photo else "", self.when_empty, joined([text(doubt, WARNING), group])
+        )
         if marked:
             self._gallery.present(marked_album(photos.chosen))
         else:

@@ -123,6 +123,7 @@ def test_prometheus_reads_the_metrics_and_drift_is_logged_once(shop, photo, tmp_
     expected |= {"unknown_answers_total": 30, "latency_seconds_count": 40}
     assert {name: samples[f"birt_{name}",] for name in expected} == expected
     assert 0 <= samples["birt_expected_doubtful_share",] <= 1
+    assert not any(name.endswith("_created") for name, *_ in samples)
     assert caplog.text.count("Drift") == 1
 
 
