@@ -47,6 +47,19 @@ class Firings:
     steps: list[int] = field(default_factory=list)
 
 
+class Moment(NamedTuple):
+    """An event on the axis that counts steps over all tasks and phases."""
+
+    steps_before: int
+    event: ev.Event
+
+
+def step_times(event: ev.Stepped) -> list[float]:
+    """The event is timed at its last step, and the others are spread evenly before it."""
+    count = len(event.losses["total"])
+    return [event.time - event.seconds / count * later for later in reversed(range(count))]
+
+
 class RunHistory:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.status: ev.Status = "queued"
@@ -68,6 +81,8 @@ class RunHistory:
         self.state_bytes = 0
         self.warnings: list[str] = []  # about the results
         self.milestones: list[ev.Event] = []  # every event but steps and loading progress
+        self.timeline: list[Moment] = []  # every event but loading progress
+        self.steps_done = 0
         self.images_done = 0
         self.step_seconds = 0.0  # in training and fine-tuning steps
         self.seconds = 0.0  # in all phases but loading, and not while paused or stopped
@@ -85,6 +100,7 @@ class RunHistory:
         if self.status == "running" and not self.loading and not isinstance(event, ev.Started):
             self.seconds += max(0.0, event.time - self._last_time)
         self._last_time = event.time
+        self.timeline.append(Moment(self.steps_done, event))
         if isinstance(event, ev.Stepped):
             self._apply_steps(event)
         else:
@@ -106,6 +122,7 @@ class RunHistory:
             firings.chances += steps
             firings.steps += fired
         self.epoch = (event.first_step + steps - 1) // event.steps_per_epoch
+        self.steps_done += steps
         self.images_done += event.images
         self.step_seconds += event.seconds
         self.device_bytes = event.device_bytes
@@ -179,3 +196,8 @@ class RunHistory:
     def metrics(self, variant: Variant) -> Metrics | None:
         evaluations = self.evaluations.get(variant)
         return measure(evaluations) if evaluations else None
+
+    def metrics_at(self, event: ev.Evaluated) -> Metrics:
+        """As they stood after that evaluation."""
+        evaluations = self.evaluations[Variant(event.model, event.finetuned)]
+        return measure(evaluations[: evaluations.index(event) + 1])

@@ -20,6 +20,11 @@ class Metrics(BaseModel):
     accuracy_after_task: list[float]  # on all classes seen
 
     @property
+    def figures(self) -> dict[str, float | None]:
+        """Those that are single numbers."""
+        return self.model_dump(exclude={"accuracy_matrix", "accuracy_after_task"})
+
+    @property
     def task_mean_accuracy(self) -> float:
         """GEM's ACC: every task counts the same, however many images it has."""
         return fmean(self.accuracy_matrix[-1])

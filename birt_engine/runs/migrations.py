@@ -65,10 +65,6 @@ def former_defaults(folder: Path) -> Json:
     return _FORMER_DEFAULTS if _record(folder)["format_version"] < 4 else {}
 
 
-def has_image_record(format_version: int) -> bool:
-    return format_version >= 3
-
-
 def upgraded_checkpoint(trainer: Json) -> Json:
     """The trainer's state. In format 1, the method held the network and the memory."""
     trainer = {"frozen": [], "logged": {}, "anytime": {"steps": {}, "last_scored": 0}} | trainer

@@ -14,9 +14,7 @@ from pydantic import BaseModel
 
 from birt_engine.common.files import replace_text
 from birt_engine.common.paths import trackers_folder
-from birt_engine.runs.event_log import LogReader
-from birt_engine.runs.folder import Run
-from birt_engine.runs.timeline import Timeline
+from birt_engine.runs.folder import Run, RunFollower
 from birt_engine.runs.trackers.base import Tracker, tracker_named
 from birt_engine.runs.trackers.points import Point, points_of
 
@@ -60,16 +58,16 @@ class Follower:
 
     def _unsent_points(self, ended: threading.Event) -> Iterator[dict[tuple[int, int], Point]]:
         """In batches, by their places."""
-        reader, timeline, place = LogReader(self._run.events_path), Timeline(), (0, 0)
+        log = RunFollower(self._run)
+        history, read, place = log.history, 0, (0, 0)
         is_last = False
         while not is_last:
             is_last = ended.wait(_POLL_SECONDS)
-            events, rewound = reader.read()
-            if rewound:
-                timeline, place = Timeline(), (0, 0)
-            timeline.extend(events)
+            log.poll()
+            if log.history is not history:  # the log was rewound
+                history, read, place = log.history, 0, (0, 0)
             batch = {}
-            for point in points_of(timeline):
+            for point in points_of(history, read):
                 place = point.step, place[1] + 1 if point.step == place[0] else 1
                 if place > self._progress.place:
                     batch[place] = point
@@ -78,7 +76,7 @@ class Follower:
                     batch = {}
             if batch:
                 yield batch
-            timeline.clear()
+            read = len(history.timeline)
 
     def _open(self) -> Tracker:
         if self._tracker is None:

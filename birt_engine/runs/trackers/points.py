@@ -1,13 +1,12 @@
 """A run's curves as points, under the names that every tracker shows."""
 
-import heapq
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
-from operator import itemgetter
+from itertools import count, repeat
 from typing import NamedTuple
 
-from birt_engine.runs.timeline import Evaluation, Reading, Timeline
+from birt_engine.runs import events as ev
+from birt_engine.runs.history import RunHistory, Variant, step_times
 
 
 class Point(NamedTuple):
@@ -17,27 +16,27 @@ class Point(NamedTuple):
     values: Sequence[float]  # one for each tag
 
 
-def points_of(timeline: Timeline) -> Iterator[Point]:
-    """In the order in which they happened, which resuming the run does not change."""
-    return heapq.merge(_losses(timeline), map(_figures, timeline.figures), key=itemgetter(0))
+def points_of(history: RunHistory, start: int = 0) -> Iterator[Point]:
+    """From that place in its timeline on. Resuming the run does not change their order."""
+    for step, event in history.timeline[start:]:
+        match event:
+            case ev.Stepped():
+                tags = [_tag(event.phase, f"loss_{term}") for term in event.losses]
+                rows = zip(*event.losses.values(), strict=True)
+                yield from map(Point, count(step + 1), step_times(event), repeat(tags), rows)
+            case ev.Evaluated():
+                metrics, variant = history.metrics_at(event), Variant(event.model, event.finetuned)
+                tasks = {f"task_{n}": a for n, a in enumerate(metrics.accuracy_matrix[-1], 1)}
+                yield _point(step, event.time, variant.key, metrics.figures | tasks)
+            case ev.Measured():
+                yield _point(step, event.time, "metrics", event.values)
+            case ev.Scored():
+                yield _point(step, event.time, "anytime", {"accuracy": event.accuracy})
 
 
-def _losses(timeline: Timeline) -> Iterator[Point]:
-    for each in timeline.stretches:
-        tags = [_tag(each.phase, f"loss_{term}") for term in each.losses]
-        rows = zip(*each.losses.values(), strict=True)
-        yield from map(Point, each.numbers, each.times, repeat(tags), rows)
-
-
-def _figures(each: Evaluation | Reading) -> Point:
-    values: Mapping[str, float | None]
-    if isinstance(each, Evaluation):
-        tasks = {f"task_{task}": accuracy for task, accuracy in enumerate(each.by_task, 1)}
-        group, values = each.variant.key, each.figures | tasks
-    else:
-        group, values = each.group, each.values
+def _point(step: int, time: float, group: str, values: Mapping[str, float | None]) -> Point:
     known = {_tag(group, name): value for name, value in values.items() if value is not None}
-    return Point(each.step, each.time, list(known), list(known.values()))
+    return Point(step, time, list(known), list(known.values()))
 
 
 def _tag(group: str, name: str) -> str:

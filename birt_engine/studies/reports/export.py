@@ -9,9 +9,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from birt_engine.common.errors import InputError
+from birt_engine.runs import events as ev
 from birt_engine.runs.folder import Run
+from birt_engine.runs.history import RunHistory
 from birt_engine.runs.summary import RunSummary
-from birt_engine.runs.timeline import Stretch, Timeline, read_timeline
 from birt_engine.runs.trackers.base import is_installed
 from birt_engine.runs.trackers.points import points_of
 from birt_engine.studies.reports.records import csv_text
@@ -25,8 +26,9 @@ def has_tensorboard() -> bool:
 
 def export_files(run: Run, formats: Collection[str]) -> dict[str, bytes]:
     """Files by name, as far as the run has come."""
-    summary, timeline = run.summary(), read_timeline(run)
-    steps, tables = list(map(_columns, timeline.stretches)), _tables(summary, timeline)
+    summary, history = run.summary(), run.history()
+    steps = [_columns(step, e) for step, e in history.timeline if isinstance(e, ev.Stepped)]
+    tables = _tables(summary, history)
     files = {}
     if "csv" in formats:
         files = {"steps.csv": _steps_csv(steps).encode()} if steps else {}
@@ -41,46 +43,52 @@ def export_files(run: Run, formats: Collection[str]) -> dict[str, bytes]:
         from birt_engine.runs.trackers.tensorboard import event_file
 
         # A fixed name, so that exporting again replaces the curves instead of doubling them.
-        files["tensorboard/events.out.tfevents.birt"] = event_file(summary, points_of(timeline))
+        files["tensorboard/events.out.tfevents.birt"] = event_file(summary, points_of(history))
     return files
 
 
-def _tables(summary: RunSummary, timeline: Timeline) -> dict[str, Sequence[Record]]:
+def _tables(summary: RunSummary, history: RunHistory) -> dict[str, list[Record]]:
+    tables: dict[str, list[Record]] = {"metrics": [], "matrix": []}
+    tables["buffer"] = [
+        {"task": task, "class": name, "exemplars": summary.buffer[name]}
+        for task, names in enumerate(summary.tasks, 1)
+        for name in names
+        if name in summary.buffer
+    ]
+    tables |= {"anytime": [], "method_metrics": []}
+    for step, event in history.timeline:
+        match event:
+            case ev.Evaluated():
+                metrics = history.metrics_at(event)
+                by_task = metrics.accuracy_matrix[-1]
+                place: Record = {"after_task": len(by_task), "step": step}
+                place |= {"model": event.model, "finetuned": event.finetuned}
+                tables["metrics"].append(place | metrics.figures)
+                for task, accuracy in enumerate(by_task, 1):
+                    tables["matrix"].append(place | {"task": task, "accuracy": accuracy})
+            case ev.Scored():
+                place = {"step": step, "task": event.task + 1}
+                tables["anytime"].append(place | {"accuracy": event.accuracy})
+            case ev.Measured():
+                place = {"step": step, "task": event.task + 1}
+                for name, value in event.values.items():
+                    tables["method_metrics"].append(place | {"name": name, "value": value})
+    return tables
+
+
+def _columns(steps_before: int, event: ev.Stepped) -> dict[str, Sequence[Any]]:
+    """As columns, since a run may have very many steps."""
+    count = len(event.losses["total"])
+    steps = range(event.first_step, event.first_step + count)  # within its task and phase
+    fired = {gate: set(at) for gate, at in event.fired.items()}
     return {
-        "metrics": [each.place | each.figures for each in timeline.evaluations],
-        "matrix": [
-            each.place | {"task": task, "accuracy": accuracy}
-            for each in timeline.evaluations
-            for task, accuracy in enumerate(each.by_task, 1)
-        ],
-        "buffer": [
-            {"task": task, "class": name, "exemplars": summary.buffer[name]}
-            for task, names in enumerate(summary.tasks, 1)
-            for name in names
-            if name in summary.buffer
-        ],
-        "anytime": [
-            {"step": each.step, "task": each.task, **each.values}
-            for each in timeline.readings
-            if each.group == "anytime"
-        ],
-        "method_metrics": [
-            {"step": each.step, "task": each.task, "name": name, "value": value}
-            for each in timeline.readings
-            if each.group == "metrics"
-            for name, value in each.values.items()
-        ],
+        "step": range(steps_before + 1, steps_before + count + 1),
+        "task": [event.task + 1] * count,
+        "phase": [event.phase] * count,
+        "epoch": [step // event.steps_per_epoch + 1 for step in steps],
+        **{f"loss_{term.replace(' ', '_')}": losses for term, losses in event.losses.items()},
+        **{f"fired_{gate}": [int(step in at) for step in steps] for gate, at in fired.items()},
     }
-
-
-def _columns(stretch: Stretch) -> dict[str, Sequence[Any]]:
-    count = len(stretch.numbers)
-    return (
-        {"step": stretch.numbers, "task": [stretch.task] * count, "phase": [stretch.phase] * count}
-        | {"epoch": stretch.epochs}
-        | {f"loss_{term}": losses for term, losses in stretch.losses.items()}
-        | {f"fired_{gate}": fired for gate, fired in stretch.fired.items()}
-    )
 
 
 def _steps_csv(stretches: Sequence[Mapping[str, Sequence[Any]]]) -> str:
