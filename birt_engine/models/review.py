@@ -125,9 +125,9 @@ class Review:
         if photos:
             # A new name that is spelt almost like a known one was chosen in sight of that one.
             own = {p.class_name: p.class_name for p in photos if p.class_name not in self._known}
-            plan = plan_teaching(self.run, photos=photos, aliases=own)
+            plan = plan_teaching(self.model, photos=photos, aliases=own)
             plan.change.relabelled = relabelled
         else:
-            plan = plan_edit(self.run, relabel=dict(relabelled.items()))
+            plan = plan_edit(self.model, relabel=dict(relabelled.items()))
         plan.change.warnings += [note] if lost else []
         return plan

@@ -170,7 +170,9 @@ def test_answers_are_saved_undone_and_dropped_once_taught(shop, inbox):
     again = Review(shop)
     assert (len(again.answers), len(again.untaught), again.new_classes) == (4, 3, ["fox"])
     assert again.classes_like("Fo") == ["fox", "Fo"]
+    birt_engine.edit(shop, rename={"cow": "ox"})  # meanwhile, and it must not be lost
     assert teach(again).in_use
+    assert "ox" in birt_engine.load_model(shop).class_names
     assert [answer.class_name for answer in Review(shop).answers.values()] == [None]
     assert [photo.label for photo in birt_engine.sort(shop, inbox)] == [None] * 6 + ["fox"] * 3
 

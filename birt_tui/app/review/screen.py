@@ -159,8 +159,9 @@ class ReviewScreen(WorkingScreen):
             if summary.in_use:
                 self._photos.follow(self.review.after_lesson())
                 self._rank()
-            elif summary.status == "finished":
-                message = "It may be worse than the one in use. Your answers are kept: check them."
+            elif summary.held_back:
+                reasons = summary.lesson.objections if summary.lesson else []
+                message = " ".join([*reasons, "Your answers are kept, so that you can check them."])
                 self.app.tell(message, "The new version is not in use", "error")
         except InputError as error:
             self.refused(error)
