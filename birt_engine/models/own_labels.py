@@ -1,0 +1,3 @@
+"""Until its one caller imports from the new place."""
+
+from birt_engine.models.wrong_labels import doubtful_labels as doubtful_labels
