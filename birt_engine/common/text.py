@@ -66,7 +66,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_percent(value: float | None) -> str:
-    return "–" if value is None else f"{value:.2f}"
+    return "–" if value is None else f"{value:z.2f}"
 
 
 def slug(text: str) -> str:
