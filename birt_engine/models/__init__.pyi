@@ -9,7 +9,6 @@ from .execution import train_new as train_new
 from .images import ModelImage as ModelImage
 from .opening import check_photos as check_photos
 from .opening import is_unchanged as is_unchanged
-from .own_labels import doubtful_labels as doubtful_labels
 from .photos import find_image as find_image
 from .photos import is_one_photo as is_one_photo
 from .planning import VersionPlan as VersionPlan
@@ -19,3 +18,4 @@ from .planning import plan_learning as plan_learning
 from .planning import plan_teaching as plan_teaching
 from .planning import teachable as teachable
 from .review import Review as Review
+from .wrong_labels import doubtful_labels as doubtful_labels

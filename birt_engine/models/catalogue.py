@@ -57,6 +57,7 @@ def _bytes_of(folders: Iterable[Path]) -> int:
 
 def model_log(name: str) -> list[VersionInfo]:
     """The model's versions, oldest first."""
+    finish_removals()
     model = read_model(name.partition("@")[0])
     number_of, log = {run: number for number, run in model.versions.items()}, []
     for number, run in sorted(model.versions.items()):

@@ -25,6 +25,7 @@ from birt_engine.runs.model_file import (
     find_model,
     is_model_name,
     model_lock,
+    model_names,
     model_path,
     model_turn,
     read_model,
@@ -71,20 +72,23 @@ def prune_model(name: str) -> list[int]:
 
     Unfinished changes go too, and later versions that hold an erased photo. Gives the numbers.
     """
+    finish_removals()
     read_model(name)
-    with _turn(name), updating_model(name) as model:
-        removal = plan_prune(name)
-        begin_removal(name, [*removal.versions.values(), *removal.unfinished])
-        model.last_version = model.next_version - 1
-        model.versions = {n: run for n, run in model.versions.items() if n not in removal.versions}
-    with model_turn(name, lambda: None):
+    with _turn(name):
+        with updating_model(name) as model:
+            removal = plan_prune(name)
+            begin_removal(name, [*removal.versions.values(), *removal.unfinished])
+            model.last_version = model.next_version - 1
+            for number in removal.versions:
+                del model.versions[number]
         finish_removal(name)
     return sorted(removal.versions)
 
 
 def plan_delete(name: str) -> Removal:
     """A model whose file is lost or damaged is found by its runs."""
-    if not is_model_name(name):
+    # On a disk that ignores case, `Shop` would find the file of `shop`.
+    if not is_model_name(name) or (model_path(name).exists() and name not in model_names()):
         read_model(name)
     model = None
     with suppress(InputError):

@@ -17,6 +17,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.inference.sorting.copying import folder_names
 from birt_engine.models.change import Change, Photo
 from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
+from birt_engine.models.erasing import finish_removals
 from birt_engine.models.packing import add_copy
 from birt_engine.models.photos import find_image, is_one_photo, photos_to_learn, photos_to_test
 from birt_engine.models.settings import (
@@ -98,6 +99,7 @@ class VersionPlan:
 
 def teachable(reference: RunReference) -> RunReference:
     """A version's folder that was copied here alone first becomes a model of this home."""
+    finish_removals()
     run = as_finished_run(reference)
     if run.record.model and run.path.parent != runs_folder():
         return str(add_copy(run, None).record.model)
@@ -106,6 +108,7 @@ def teachable(reference: RunReference) -> RunReference:
 
 def open_version(model: RunReference) -> tuple[Run, Change]:
     """A listed version, and an empty change of it. The version in use is followed, not pinned."""
+    finish_removals()
     run = as_finished_run(model)
     if not (listed := run.listing_model()):
         raise InputError(

@@ -4,6 +4,7 @@ import secrets
 
 from birt_engine.common.errors import InputError
 from birt_engine.models.change import Change
+from birt_engine.models.erasing import finish_removals
 from birt_engine.runs.folder import Run
 from birt_engine.runs.model_file import ModelFile, new_model_name, read_model, updating_model
 
@@ -34,6 +35,7 @@ def list_version(run: Run, change: Change) -> None:
 
 def use_version(name: str, version: int) -> None:
     """Put an earlier or a later version in use, at once. A damaged one is refused."""
+    finish_removals()
     Run(read_model(name).folder_of(version)).check_files()
     with updating_model(name) as model:
         read_model(name).folder_of(version)  # it may have been pruned or deleted meanwhile

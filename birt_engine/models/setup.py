@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,10 +15,9 @@ from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.progress import Progress
 from birt_engine.common.task import Task
-from birt_engine.common.text import counted, some
+from birt_engine.common.text import some
 from birt_engine.config.presets.conflicts import memory_conflicts
 from birt_engine.config.presets.preset import Preset
-from birt_engine.config.schema.training import Training
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.models.change import Change
@@ -27,10 +26,18 @@ from birt_engine.models.evidence import gather_evidence
 from birt_engine.models.guard import objections
 from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
 from birt_engine.models.next_learner import NextLearner, labels_of, next_learner
+from birt_engine.models.notices import (
+    NOT_AFRESH,
+    measured_on,
+    past_budget,
+    score_warnings,
+    steps_and_rate,
+)
 from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.scoring import score
 from birt_engine.models.small_details import shrinking_note
 from birt_engine.models.stored_version import StoredVersion, coded_images
+from birt_engine.models.trainer import ChangeTrainer
 from birt_engine.models.validation import Validation, validate
 from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
@@ -41,8 +48,7 @@ from birt_engine.training.artifacts import Outcome
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.scoring import answer
-from birt_engine.training.loop.passes import count_outcomes
-from birt_engine.training.loop.trainer import Host, Stage, Trainer
+from birt_engine.training.loop.trainer import Host, Trainer
 from birt_engine.training.plan import Plan
 from birt_engine.training.setup import Checks, Setup, sample_by_class, with_data
 
@@ -91,7 +97,7 @@ class ChangeSetup(Setup):
             events.append(self._compared(trainer, headline, assessment))
         is_whole = bool(self.upcoming.rows) and len(memory) == len(self.stream.train)
         if self.upcoming.rows and not is_whole:
-            events.append(ev.Noted(level="warning", text=_past_budget(memory), about_results=True))
+            events.append(ev.Noted(level="warning", text=past_budget(memory), about_results=True))
         return Outcome(
             assessment,
             calibration,
@@ -137,44 +143,6 @@ class ChangeSetup(Setup):
         return compared
 
 
-class ChangeTrainer(Trainer):
-    """A change may have nothing to train on, or nothing to be tested on."""
-
-    def __init__(self, setup: ChangeSetup, hardware: Hardware, host: Host) -> None:
-        self._setup = setup
-        super().__init__(setup.preset, setup.learner, setup.stream, hardware, host)
-        self.tuned = setup.upcoming.tuned
-
-    def _all_stages(self) -> list[Stage]:
-        stages = super()._all_stages()
-        if not self._setup.upcoming.is_trained:
-            stages = [stage for stage in stages if stage.phase in ("herding", "evaluating")]
-        if self.learner.memory and not len(self.train_images):  # an edit changed it, if anything
-            stages.insert(0, Stage(0, "herding", Trainer._announce_memory))
-        if len(self.evaluation_images):
-            return stages
-        unscored = [stage for stage in stages if stage.phase != "evaluating"]
-        return [*unscored, Stage(0, "evaluating", lambda *_: self._announce_cross_validation())]
-
-    def _herd(self, task: int) -> None:
-        """Where every row fits, the memory takes them as they are."""
-        rows, images, memory = self._setup.upcoming.rows, self.train_images, self.learner.memory
-        counts, digests = images.counts(self.tasks[task].seen), list(images.identities())
-        like = {"representations": images.pixels[torch.arange(1)].half()}
-        if rows and memory.share_after(len(counts), like, dict(enumerate(counts))) == max(counts):
-            stacked = torch.stack([rows[digest] for digest in digests]).to(self.hardware.device)
-            memory.fill({"representations": stacked}, counts, digests)
-            self._announce_memory(task)
-        else:
-            super()._herd(task)
-
-    def _announce_cross_validation(self) -> None:
-        if scores := self._setup.validation.out_of_fold:
-            task = replace(self.tasks[0], evaluation=scores.rows)
-            labels, model = self.train_images.labels[scores.rows], self.preset.headline_model
-            self.host.emit(count_outcomes(scores.logits, labels, [task], model, finetuned=False))
-
-
 def set_up_change(
     run: Run,
     change: Change,
@@ -211,14 +179,14 @@ def set_up_change(
     )
     validation = validate(run.preset, parent, upcoming, bool(len(test)), hardware, progress)
     warnings = [*change.warnings, *new.warnings, *record.gaps]
-    warnings += _score_warnings(upcoming, validation, test, record, change)
+    warnings += score_warnings(upcoming, validation, test, record, change)
     if upcoming.rows and upcoming.is_trained:
-        choices.append(_steps_and_rate(run.preset.training, len(upcoming.train)))
+        choices.append(steps_and_rate(run.preset.training, len(upcoming.train)))
     elif not upcoming.rows and (change.forgotten or change.removed or change.relabelled):
-        warnings.append(_NOT_AFRESH)
+        warnings.append(NOT_AFRESH)
     tasks = _tasks(upcoming, test, None if run.record.model else new)
     if len(tasks) > 1:
-        warnings.append(_measured_on(len(tasks[0].evaluation)))
+        warnings.append(measured_on(len(tasks[0].evaluation)))
     fingerprint = _fingerprint(run, upcoming, test)
     stream = TaskStream(
         names, tasks, upcoming.train, test, fingerprint, new.notes, warnings, not change.holds_out
@@ -332,48 +300,3 @@ def _fingerprint(run: Run, upcoming: NextLearner, test: Images) -> str:
     start = began_with if is_carried_on else None, run.preset.data.resize
     images = [(each.identities(), each.labels.tolist()) for each in (upcoming.train, test)]
     return hashlib.sha256(ascii((start, upcoming.class_names, images)).encode()).hexdigest()
-
-
-_NOT_AFRESH = (
-    "The model has no row for some of its photos, so it was not fitted afresh. Its weights still "
-    "owe something to the photos and labels that were taken out."
-)
-
-
-def _steps_and_rate(training: Training, photos: int) -> str:
-    steps_per_epoch = training.steps_per_epoch(photos)
-    steps = steps_per_epoch * training.epochs_for(steps_per_epoch)
-    return (
-        f"The {photos:,} photos are learnt in {counted(steps, 'step')}, at a rate of "
-        f"{training.first_task_rate(photos):.2g}. Both follow from their number."
-    )
-
-
-def _past_budget(memory: Sized) -> str:
-    return (
-        f"The budget holds rows for only {len(memory):,} of the photos, so later versions carry on "
-        "from this one by replay, and are not fitted afresh. A larger memory.bytes keeps them all."
-    )
-
-
-def _measured_on(images: int) -> str:
-    return (
-        f"Earlier classes are measured on the {images:,} held-out images that were kept of them. "
-        "`birt-tui evaluate RUN PATH` measures them on a whole test set."
-    )
-
-
-def _score_warnings(
-    upcoming: NextLearner, validation: Validation, test: Images, record: ImageRecord, change: Change
-) -> Iterator[str]:
-    names, scores = upcoming.class_names, validation.out_of_fold
-    scored = set((upcoming.train.labels[scores.rows] if scores else test.labels).tolist())
-    if not scored:
-        yield "It could not be scored. Give it test photos, with `birt-tui teach --test`."
-    elif unscored := [name for label, name in enumerate(names) if label not in scored]:
-        reason = "one photo" if scores else "no test photo"
-        yield f"No figure covers {counted(len(unscored), 'class')} with {reason}: {some(unscored)}."
-    waiting = [i.class_name for i in record.with_role("test") if i.class_name not in names]
-    if waiting and any(photo.role == "test" for photo in change.photos):
-        count, classes = counted(len(waiting), "test photo"), some(dict.fromkeys(waiting))
-        yield f"Kept {count} that will count once their classes are taught: {classes}."

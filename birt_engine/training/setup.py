@@ -72,7 +72,7 @@ class Setup:
             data_fingerprint=stream.fingerprint,
             channels=self.channels,
             parameters=sum(weight.numel() for weight in self.learner.backbone.parameters()),
-            total_images=plan.total_images,
+            total_images=plan.total_images if len(stream.train) else 0,
             task_names=[task.name for task in stream.tasks if task.name],
             pretrained=self.pretrained,
             scored_on="test" if stream.has_test_split else "held out",

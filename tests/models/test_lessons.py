@@ -71,13 +71,12 @@ def test_a_chain_of_lessons_needs_only_each_parents_folder(tmp_path, home, pretr
     # From scratch g has weights to keep, and BiRT replays its outputs where ER replays images.
     [*((method, True) for method in built_in_methods()), ("birt", False), ("er", False)],
 )
-def test_every_method_carries_on_from_where_its_parent_stood(tmp_path, method, pretrained):
+def test_every_method_is_taught_as_a_run_and_as_a_model(tmp_path, method, pretrained):
     parent = photo_run(tmp_path, {"method": method, "finetune.epochs": 1}, pretrained)
     folder = draw_photos(tmp_path / "new", ["eel", "fox"])
     run = plan_teaching(parent, [folder]).make_run()
-    while carry_on(run, 7).status == "stopped":
-        pass
-    summary = run.summary()
+    carry_on(run, 7)
+    summary = birt_engine.resume(run)
     assert summary.weights_sha256 == birt_engine.teach(parent, folder).weights_sha256
     assert (
         summary.lesson.old_before == summary.accuracy_matrix[0][0] == parent.summary().last_accuracy
@@ -87,6 +86,21 @@ def test_every_method_carries_on_from_where_its_parent_stood(tmp_path, method, p
         birt_engine.load_model(r).network.encoder.state_dict() for r in (parent, run)
     )
     torch.testing.assert_close(g_before, g_after, rtol=0, atol=0)
+    _lives_on_as_a_model(run, tmp_path)
+
+
+def _lives_on_as_a_model(run, tmp_path):
+    photo = tmp_path / "new" / "eel" / "0.png"
+    expected = birt_engine.predict(run, photo)
+    assert birt_engine.add_model(run, "kept").cause is None
+    assert birt_engine.predict("kept", photo) == expected
+    birt_engine.edit("kept", rename={"ant": "red"})
+    birt_engine.add_model(birt_engine.pack_model("kept", tmp_path / "kept.birt"), "copy")
+    more = draw_photos(tmp_path / "more", ["ant", "gnu"], 3, seed=1)
+    assert birt_engine.teach("copy", more, {"training.min_steps": 1}, force=True).in_use
+    assert birt_engine.edit("copy", forget=[photo]).in_use
+    assert birt_engine.prune_model("copy") == [2, 3]
+    assert {"red", "gnu"} < birt_engine.predict("copy", photo)[0].probabilities.keys()
 
 
 def test_a_killed_lesson_resumes_to_identical_weights_and_its_parent_is_unchanged(

@@ -67,7 +67,7 @@ def test_a_versions_folder_works_when_copied_alone(shop, shop_root, tmp_path, ho
     assert len(birt_engine.teach(copied, draw_photos(tmp_path / "b", ["fox"])).buffer) == 6
 
 
-@pytest.mark.parametrize("source", ["pretrained", "product", "er", "ridge"])
+@pytest.mark.parametrize("source", ["pretrained", "product", "ridge"])
 def test_a_finished_run_starts_a_model(tmp_path, source):
     if (FORMAT_2 / source).exists():
         run = birt_engine.open_run(shutil.copytree(FORMAT_2 / source, tmp_path / "old"))

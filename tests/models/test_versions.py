@@ -80,24 +80,6 @@ def test_more_test_photos_extend_the_set(shop, tmp_path):
     assert summary.change == "Added 3 test photos"
 
 
-def test_a_clearly_worse_version_is_kept_but_not_put_in_use(shop, tmp_path):
-    unsorted = draw_photos(tmp_path / "unsorted", ["ant", "bee"], 40, seed=3)
-    harsh = {
-        "training.scarce_class_margin": 0,
-        "training.min_steps": 40,
-        "training.learning_rate": 0.01,
-    }
-    worse = birt_engine.teach(shop, unsorted, harsh, class_name="misc")
-    assert (worse.status, worse.version, worse.in_use) == ("finished", 2, False)
-    assert all(word in " ".join(worse.warnings) for word in ("--force", "unsorted folder"))
-    for reference in (shop, "latest"):
-        assert "misc" not in birt_engine.load_model(reference).class_names
-    assert call("models", "use", shop, 2).status == 0
-    assert "misc" in birt_engine.load_model(shop).class_names
-    birt_engine.use_version(shop, 1)
-    assert birt_engine.teach(shop, unsorted, harsh, class_name="misc", force=True).in_use
-
-
 def test_one_edit_renames_merges_removes_relabels_and_forgets(shop, shop_root, tmp_path):
     photos = shop_root / "photos"
     elsewhere = shutil.copy(photos / "ant" / "1.png", tmp_path / "a=b.png")

@@ -23,7 +23,14 @@ CASES = {
     "birt": DROPOUT | {"training.accumulation": 3},
     "birt carried forward": CARRY | FROM_IMAGES | KEPT_LOGITS | {"evaluation.model": "semantic"},
     "naive": DROPOUT | {"method": "naive", "training.optimizer": "adamw"},
-    "er": DROPOUT | CARRY | {"method": "er", "augment.crop_scale": 0.5, "augment.flip": 0.5},
+    "er": DROPOUT
+    | CARRY
+    | {
+        "method": "er",
+        "memory.selection": "herding",
+        "augment.crop_scale": 0.5,
+        "augment.flip": 0.5,
+    },
     "derpp": FROM_IMAGES | {"method": "derpp", "training.accumulation": 1},
 }
 
@@ -36,9 +43,8 @@ def test_stopping_every_few_steps_changes_nothing(case):
         stopped_in.add(run.history().phase)
         assert 1 <= len(list(run.checkpoints_path.iterdir())) <= 2
     assert status == "finished"
-    assert stopped_in >= (
-        {"training", "herding", "fine-tuning"} if case != "naive" else {"training"}
-    )
+    phases = {"fine-tuning": preset.finetunes, "herding": preset.has_memory and preset.traits.herds}
+    assert stopped_in >= {"training", *(phase for phase, is_due in phases.items() if is_due)}
     assert outcome(run) == uninterrupted(preset)
 
 

@@ -1,1 +1,1 @@
-"""What a folder of images holds."""
+"""The screens that preview a folder of images, to learn it, teach it or evaluate on it."""

@@ -11,8 +11,7 @@ from birt_engine.common import Progress, counted
 from birt_engine.models import plan_learning
 from birt_engine.runs import new_model_name
 from birt_tui.app.models.teaching.findings import survey_findings
-from birt_tui.app.models.teaching.folder_plan import Planned, Request
-from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
+from birt_tui.app.models.teaching.plan_screen import TEST, Planned, PlanScreen, Request, show_plan
 from birt_tui.app.themes import HEADING
 from birt_tui.app.widgets.cells import text
 from birt_tui.app.widgets.dialogs import Prompt
@@ -21,7 +20,7 @@ _NAME = "--name"
 _NO_TEST = "With no test photos, it is scored by cross-validation. Press v to give some."
 
 
-class LearnScreen(VersionPlanScreen):
+class LearnScreen(PlanScreen):
     QUESTION = (
         "Learn my own photos",
         "A folder or an archive, with a folder of photos for each class or with a label file.",

@@ -11,8 +11,14 @@ from birt_engine.config import for_other_images
 from birt_engine.models import is_one_photo, plan_teaching
 from birt_engine.runs import Run
 from birt_tui.app.models.teaching.findings import Findings, survey_findings
-from birt_tui.app.models.teaching.folder_plan import Planned, Request, naming_ambiguities
-from birt_tui.app.models.teaching.version_plan import TEST, VersionPlanScreen, show_plan
+from birt_tui.app.models.teaching.plan_screen import (
+    TEST,
+    Planned,
+    PlanScreen,
+    Request,
+    naming_ambiguities,
+    show_plan,
+)
 from birt_tui.app.themes import HEADING
 from birt_tui.app.widgets.cells import text
 from birt_tui.app.widgets.choice import ClassChoice
@@ -22,7 +28,7 @@ _CLASS, _MORE = "--class", "--and"
 _AS_ONE_CLASS = "Press c to teach all that is at this path as one class."
 
 
-class TeachScreen(VersionPlanScreen):
+class TeachScreen(PlanScreen):
     QUESTION = (
         "Teach",
         "A folder with a folder for each class, new or known; a folder of photos of one class; or "
@@ -36,6 +42,11 @@ class TeachScreen(VersionPlanScreen):
     def __init__(self, version: Run) -> None:
         super().__init__()
         self._version = version
+        # By its name, the model is taught as it is then, also if another process changes it first.
+        listed = version.listing_model()
+        self._taught = (
+            listed.name if listed and listed.in_use == version.record.version else version
+        )
         if not version.record.model:
             self.suggested_setting = f"memory.size={version.preset.memory.size}"
 
@@ -47,7 +58,7 @@ class TeachScreen(VersionPlanScreen):
                 known = self._version.finished().class_names
                 findings = survey_findings(path, data, known, progress)
             plan = plan_teaching(
-                self._version,
+                self._taught,
                 [path, *answers.get(_MORE, [])],
                 request.settings,
                 class_name=answers.get(_CLASS),

@@ -1,23 +1,29 @@
-"""The base class of the screens that plan a run from a folder, show the plan and start it."""
+"""The base class of the screens that learn and teach: it shows the change, and starts it."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from textual import work
 from textual.binding import Binding
+from textual.content import Content
 
 from birt_engine import InputError
-from birt_engine.common import Progress
+from birt_engine.common import Progress, some
 from birt_engine.config import parse_assignments
 from birt_engine.data import Ambiguity, Option
-from birt_engine.models import VersionPlan
-from birt_tui.app.models.teaching.findings import Findings
+from birt_engine.models import VersionPlan, check_photos
+from birt_tui.app.models.teaching.findings import DOUBTFUL, KNOWN, NEW, Findings, FoundClass
 from birt_tui.app.models.teaching.folder import FolderScreen
+from birt_tui.app.widgets.cells import BLANK
 from birt_tui.app.widgets.dialogs import Prompt
+from birt_tui.app.widgets.path_prompt import ask_source
 
+TEST = "--test"
 Planned = tuple[Findings, VersionPlan | None]  # with no plan if it is refused
 _ALIAS = "--as "
 
@@ -50,8 +56,39 @@ def naming_ambiguities(plan: VersionPlan) -> list[Ambiguity]:
     ]
 
 
-class FolderPlanScreen(FolderScreen):
-    BINDINGS: ClassVar = [Binding("e", "settings", "Settings", tooltip="Change the settings")]
+def show_plan(plan: VersionPlan, findings: Findings) -> None:
+    """Its photos take the place of those that the survey found."""
+    files: dict[str, list[str]] = defaultdict(list)
+    for photo in sorted(plan.change.photos, key=lambda photo: photo.role != "train"):
+        files[photo.class_name].append(photo.file)
+    taught, findings.classes = plan.taught, []
+    for name, own in files.items():
+        uses = f"{taught[name]:,} to learn, {len(own) - taught[name]:,} to test on"
+        findings.classes.append(FoundClass(name, _mark(plan, name), len(own), uses, own))
+    findings.data, findings.warnings = plan.preset.data, list(plan.change.warnings)
+    if waiting := [n for n in files if n not in taught and n not in plan.classes_before]:
+        findings.notes.append(f"Test photos of {some(waiting)} count once those are taught.")
+
+
+def _mark(plan: VersionPlan, name: str) -> Content:
+    if name in plan.naming.doubtful:
+        return DOUBTFUL
+    return BLANK if plan.change.is_first else KNOWN if name in plan.classes_before else NEW
+
+
+def _open_photos(findings: Findings, plan: VersionPlan, progress: Progress) -> Planned:
+    try:
+        warnings = check_photos(plan, progress)
+    except InputError as error:
+        return replace(findings, refusal=error), None
+    return replace(findings, warnings=[*findings.warnings, *warnings]), plan
+
+
+class PlanScreen(FolderScreen):
+    BINDINGS: ClassVar = [
+        Binding("e", "settings", "Settings", tooltip="Change the settings"),
+        Binding("v", "test", "Test", tooltip="Choose photos that every version is scored on"),
+    ]
     suggested_setting = ""
     _plan: VersionPlan | None = None
 
@@ -65,6 +102,14 @@ class FolderPlanScreen(FolderScreen):
         self.in_thread("Listing the files", plan, self.planned)
 
     def planned(self, outcome: Planned) -> None:
+        """The names of the files come first, which is quick. Then the photos are opened."""
+        self._show(outcome)
+        if (plan := outcome[1]) and not outcome[0].ambiguities:
+            self.in_thread(
+                "Opening the photos", partial(_open_photos, outcome[0], plan), self._show
+            )
+
+    def _show(self, outcome: Planned) -> None:
         findings, self._plan = outcome
         self.present(findings)
 
@@ -88,6 +133,12 @@ class FolderPlanScreen(FolderScreen):
         await self.app.push_screen_wait(
             Prompt("Settings", hint, {"Set": self.suggested_setting}, take)
         )
+
+    @work
+    async def action_test(self) -> None:
+        hint = "Labelled photos that are never learnt. The model keeps them to score every version."
+        if path := await ask_source(self.app, "Test photos", hint, self.beside_path):
+            self.answer({TEST: str(path)})
 
     def start(self) -> None:
         if plan := self._plan:
