@@ -11,7 +11,7 @@ from .opening import check_photos as check_photos
 from .opening import is_unchanged as is_unchanged
 from .photos import find_image as find_image
 from .photos import is_one_photo as is_one_photo
-from .planning import VersionPlan as VersionPlan
+from .planning import ChangePlan as ChangePlan
 from .planning import plan_adoption as plan_adoption
 from .planning import plan_edit as plan_edit
 from .planning import plan_learning as plan_learning

@@ -19,7 +19,7 @@ from birt_engine.data.tasks.stream import images_of
 from birt_engine.memory.codecs import Codec
 from birt_engine.models.change import Change
 from birt_engine.models.opening import open_photos
-from birt_engine.models.stored_version import StoredVersion
+from birt_engine.models.parent import Parent
 from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
 from birt_engine.training.learner.encoded_cache import encode_once
@@ -59,7 +59,7 @@ class NewPhotos:
 
 
 def read_photos(
-    run: Run, change: Change, record: ImageRecord, parent: StoredVersion, progress: Progress
+    run: Run, change: Change, record: ImageRecord, parent: Parent, progress: Progress
 ) -> NewPhotos:
     """`record` is the parent's, after the change's edits."""
     data = parent.backbone.preset.data

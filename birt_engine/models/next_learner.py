@@ -22,7 +22,7 @@ from birt_engine.memory.episodic import DROPPED
 from birt_engine.models.change import Change
 from birt_engine.models.cross_validation import fresh_copy
 from birt_engine.models.new_photos import rows_of_photos
-from birt_engine.models.stored_version import StoredVersion, coded_images
+from birt_engine.models.parent import Parent, coded_images
 from birt_engine.runs.image_record import ImageRecord, Role
 from birt_engine.training.learner.encoded_cache import encode_once
 from birt_engine.training.learner.learner import Learner
@@ -53,37 +53,37 @@ def labels_of(record: ImageRecord, role: Role, class_names: list[str]) -> dict[b
 
 
 def next_learner(
-    stored: StoredVersion, record: ImageRecord, change: Change, new: Images, progress: Progress
+    parent: Parent, record: ImageRecord, change: Change, new: Images, progress: Progress
 ) -> NextLearner:
-    have_rows = {*stored.rows, *new.identities()}
+    have_rows = {*parent.rows, *new.identities()}
     trained = (bytes.fromhex(image.digest) for image in record.with_role("train"))
-    if stored.learner and not (stored.untrained and have_rows.issuperset(trained)):
-        return _carried_on(stored, stored.learner, record, change, new, progress)
-    assert stored.untrained
-    backbone, codec, rows = stored.backbone, stored.row_codec, stored.test_rows | stored.rows
-    if keeps_weights := _fits_as_it_is(stored, record, change):
-        names = [str(change.class_after(name)) for name in stored.class_names]
+    if parent.learner and not (parent.untrained and have_rows.issuperset(trained)):
+        return _carried_on(parent, parent.learner, record, change, new, progress)
+    assert parent.untrained
+    backbone, codec, rows = parent.backbone, parent.row_codec, parent.test_rows | parent.rows
+    if keeps_weights := _fits_as_it_is(parent, record, change):
+        names = [str(change.class_after(name)) for name in parent.class_names]
     else:
         names = natsorted(sorted(record.class_counts))
-        backbone.classifier = fresh_copy(stored.untrained, len(names))
+        backbone.classifier = fresh_copy(parent.untrained, len(names))
     labels = labels_of(record, "train", names)
     rows |= rows_of_photos(backbone, new, labels.keys() - rows.keys(), codec, progress)
     learner, train = Learner(backbone.preset, backbone), coded_images(rows, labels, codec, record)
     return NextLearner(learner, names, train, rows=rows, keeps_weights=keeps_weights)
 
 
-def _fits_as_it_is(stored: StoredVersion, record: ImageRecord, change: Change) -> bool:
+def _fits_as_it_is(parent: Parent, record: ImageRecord, change: Change) -> bool:
     """Whether the change leaves alone every training label, and every setting of the fit."""
-    if stored.learner or not all(key.startswith(_NOT_OF_THE_FIT) for key in change.settings):
+    if parent.learner or not all(key.startswith(_NOT_OF_THE_FIT) for key in change.settings):
         return False
-    names = [change.class_after(name) or "" for name in stored.class_names]
-    before = labels_of(stored.record, "train", list(stored.class_names))
+    names = [change.class_after(name) or "" for name in parent.class_names]
+    before = labels_of(parent.record, "train", list(parent.class_names))
     is_same = labels_of(record, "train", names) == before
     return is_same and len(before) == record.class_counts.total()
 
 
 def _carried_on(
-    stored: StoredVersion,
+    parent: Parent,
     learner: Learner,
     record: ImageRecord,
     change: Change,
@@ -91,12 +91,12 @@ def _carried_on(
     progress: Progress,
 ) -> NextLearner:
     """Its task is the new photos, with the rows that were relabelled or whose class was merged."""
-    memory, tuned, counts = learner.memory, stored.tuned, record.class_counts
-    emptied = stored.record.class_counts.keys() - {
-        n for n in stored.class_names if change.class_after(n) in counts
+    memory, tuned, counts = learner.memory, parent.tuned, record.class_counts
+    emptied = parent.record.class_counts.keys() - {
+        n for n in parent.class_names if change.class_after(n) in counts
     }
     sources: dict[str, list[int]] = {}
-    for label, name in enumerate(stored.class_names):
+    for label, name in enumerate(parent.class_names):
         if (after := change.class_after(name)) and name not in emptied:
             sources.setdefault(after, []).append(label)
     names = list(dict.fromkeys([*sources, *counts]))
@@ -106,7 +106,7 @@ def _carried_on(
         for digest, old in zip(memory.digests, memory.labels.tolist(), strict=True)
         if digest in labels and sources.get(names[labels[digest]]) != [old]
     }
-    if list(sources.values()) != [[label] for label in range(len(stored.class_names))]:
+    if list(sources.values()) != [[label] for label in range(len(parent.class_names))]:
         if learner.method.kept or learner.method.extra_row_bytes(1):
             raise InputError(
                 f"The method {learner.method.preset.method} cannot merge or remove classes",
@@ -124,7 +124,7 @@ def _carried_on(
     learner.grow(len(names))
     if tuned:
         tuned.head.grow(len(names))
-    train = _task_images(stored, learner, new, revised, labels, progress)
+    train = _task_images(parent, learner, new, revised, labels, progress)
     if unlearnable := set(range(len(sources), len(names))) - set(train.labels.tolist()):
         raise InputError(
             f"The class {names[min(unlearnable)]} would have nothing to learn from",
@@ -135,7 +135,7 @@ def _carried_on(
 
 @torch.no_grad()
 def _task_images(
-    stored: StoredVersion,
+    parent: Parent,
     learner: Learner,
     new: Images,
     revised: set[bytes],
@@ -144,20 +144,20 @@ def _task_images(
 ) -> Images:
     """The new photos as they came. With rows among them, all are as the memory holds those."""
     backbone, memory, stores = learner.backbone, learner.memory, learner.method.stores
-    if len(new) and revised.issubset(new.identities()) and not stored.untrained:
+    if len(new) and revised.issubset(new.identities()) and not parent.untrained:
         new = replace(new, labels=torch.tensor([labels[digest] for digest in new.identities()]))
         is_frozen = is_frozen_from_start(backbone.preset)
         return encode_once(backbone, [new], progress)[0] if is_frozen else new
     if stores == "representations" or is_frozen_from_start(backbone.preset):
-        rows = rows_of_photos(backbone, new, set(new.identities()), stored.row_codec, progress)
+        rows = rows_of_photos(backbone, new, set(new.identities()), parent.row_codec, progress)
     else:
         pictures = new.pixels[torch.arange(len(new))]
         rows = dict(zip(new.identities(), pictures, strict=True))
     places = [place for place, digest in enumerate(memory.digests) if digest in revised]
     for chunk in torch.tensor(places, dtype=torch.int64).split(CHUNK_ROWS) if places else []:
         recalled = memory.get(stores, chunk).cpu()
-        recalled = stored.row_codec.encode(recalled) if recalled.ndim == 3 else recalled
+        recalled = parent.row_codec.encode(recalled) if recalled.ndim == 3 else recalled
         rows |= zip((memory.digests[place] for place in chunk), recalled, strict=True)
     are_pictures = any(row.ndim == 3 for row in rows.values())
-    codec = Codec(backbone.preset.memory) if are_pictures else stored.row_codec
+    codec = Codec(backbone.preset.memory) if are_pictures else parent.row_codec
     return coded_images(rows, {digest: labels[digest] for digest in rows}, codec)

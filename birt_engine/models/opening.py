@@ -18,7 +18,7 @@ from birt_engine.data.picture_warnings import picture_warnings
 from birt_engine.data.tasks.splitting import open_images
 from birt_engine.models.change import Photo
 from birt_engine.models.erasing import note_cached
-from birt_engine.models.planning import VersionPlan
+from birt_engine.models.planning import ChangePlan
 from birt_engine.runs.image_record import ImageRecord
 
 
@@ -80,7 +80,7 @@ def _opened(photos: Sequence[Photo], data: Data, progress: Progress) -> OpenedPh
     return OpenedPhotos(train, test, decoded, warnings, survey.notes)
 
 
-def check_photos(plan: VersionPlan, progress: Progress) -> list[str]:
+def check_photos(plan: ChangePlan, progress: Progress) -> list[str]:
     """The warnings that learning them would give. Too many to open in a moment give none."""
     if not (photos := plan.change.photos) or not is_small(_survey_of(photos)):
         return []

@@ -28,7 +28,7 @@ from birt_engine.runs.event_log import LogReader, LogWriter
 from birt_engine.runs.folder import EVENTS_FILE, TEXT_FILES, Run, new_run_id
 from birt_engine.runs.model_file import model_turn, new_model_name
 from birt_engine.runs.record_file import write_record
-from birt_engine.runs.version_files import BASE_FILE, ROWS_FOLDER, tensor_files, write_text_files
+from birt_engine.runs.saved_files import BASE_FILE, ROWS_FOLDER, tensor_files, write_text_files
 
 _TENSOR_FILE = re.compile(rf"(weights|learner|base|{ROWS_FOLDER}/[0-9a-f]{{32}})\.safetensors")
 _PATH_KEYS = ("path", "labels", "train", "test", "validation")

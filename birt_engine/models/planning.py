@@ -37,7 +37,7 @@ Paths = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class VersionPlan:
+class ChangePlan:
     """A change that has been checked. Without a model's name, it makes a lesson of a run."""
 
     model: str | None
@@ -142,7 +142,7 @@ def plan_learning(
     name: str | None = None,
     test: str | Path | None = None,
     progress: Progress = no_progress,
-) -> VersionPlan:
+) -> ChangePlan:
     settings, folder = checked_settings(overrides), os.path.abspath(os.path.expanduser(path))
     name = new_model_name(name, Path(folder).name)
     preset = first_preset(name, path, settings)
@@ -151,7 +151,7 @@ def plan_learning(
     if test is not None:
         change.photos = [photo for photo in change.photos if photo.role == "train"]
         change.photos += photos_to_test(test, preset, settings, change.warnings, progress, ())
-    plan = VersionPlan(name, None, preset, change)
+    plan = ChangePlan(name, None, preset, change)
     _refuse_unrelated_test(change.photos, plan.taught)
     return plan
 
@@ -167,7 +167,7 @@ def plan_teaching(
     test: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
-) -> VersionPlan:
+) -> ChangePlan:
     """Of a model or a finished run. `photos` are files that the user has labelled, in a review."""
     parent, folders = as_finished_run(taught), _folders_among(*paths)
     if model := parent.record.model:
@@ -211,7 +211,7 @@ def plan_teaching(
         change.aliases = {name: naming.aliases[name] for name in naming.aliases.keys() & names}
     # The preset outlives a photo that is forgotten, so it holds no photo's own path.
     last = folders[-1] if folders else None
-    plan = VersionPlan(
+    plan = ChangePlan(
         model, parent, next_preset(parent.preset, last, settings), change, naming, notes
     )
     if not naming.doubtful:
@@ -255,7 +255,7 @@ def plan_edit(
     relabel: Mapping[str | Path, str] | None = None,
     forget: Iterable[str | Path] = (),
     force: bool = False,
-) -> VersionPlan:
+) -> ChangePlan:
     """Classes go by their names before the edit. A photo may also be given a class's new name."""
     parent, change = open_version(model)
     record, known = parent.image_record(), _classes_of_teachable(parent)
@@ -285,12 +285,15 @@ def plan_edit(
         message = f"The edit would leave {counted(len(left), 'class')}."
         raise InputError("A model needs two classes", message)
     preset = next_preset(parent.preset, None, {})
-    return VersionPlan(parent.record.model, parent, preset, change)
+    return ChangePlan(parent.record.model, parent, preset, change)
 
 
-def plan_adoption(run: Run, name: str | None = None) -> VersionPlan:
+def plan_adoption(run: Run, name: str | None = None) -> ChangePlan:
     """A finished run as a new model's first version."""
     _classes_of_teachable(run)
     name = new_model_name(name, run.record.name)
     change = Change(is_first=True, parent=str(run.path))
-    return VersionPlan(name, run, adopted_preset(run.preset, name), change)
+    return ChangePlan(name, run, adopted_preset(run.preset, name), change)
+
+
+VersionPlan = ChangePlan

@@ -9,7 +9,7 @@ from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
 from birt_engine.runs.recorder import Recorder
-from birt_engine.runs.version_files import tensor_files, write_text_files
+from birt_engine.runs.saved_files import tensor_files, write_text_files
 
 
 def save_renamed(recorder: Recorder, parent: Run, change: Change) -> None:

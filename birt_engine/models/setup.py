@@ -33,17 +33,17 @@ from birt_engine.models.notices import (
     score_warnings,
     steps_and_rate,
 )
+from birt_engine.models.parent import Parent, coded_images
 from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.scoring import score
 from birt_engine.models.small_details import shrinking_note
-from birt_engine.models.stored_version import StoredVersion, coded_images
 from birt_engine.models.trainer import ChangeTrainer
 from birt_engine.models.validation import Validation, validate
 from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
-from birt_engine.runs.version_files import FEATURES, MEMORY, TEST
+from birt_engine.runs.saved_files import FEATURES, MEMORY, TEST
 from birt_engine.training.artifacts import Outcome
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.encoding import encoded
@@ -56,7 +56,7 @@ from birt_engine.training.setup import Checks, Setup, sample_by_class, with_data
 @dataclass(frozen=True)
 class ChangeSetup(Setup):
     change: Change
-    parent: StoredVersion
+    parent: Parent
     parent_classifier: Classifier
     upcoming: NextLearner
     new: NewPhotos
@@ -154,7 +154,7 @@ def set_up_change(
     progress("Loading the model", 0, 0)
     choices: list[str] = []
     if parent_run:
-        parent = StoredVersion.load(parent_run, run.preset, hardware.device)
+        parent = Parent.load(parent_run, run.preset, hardware.device)
     else:
         parent, choices = _pretrained_parent(run, change, hardware, progress)
     parent_classifier = copy.deepcopy(parent.backbone.classifier)
@@ -215,7 +215,7 @@ def set_up_change(
 
 def _pretrained_parent(
     run: Run, change: Change, hardware: Hardware, progress: Progress
-) -> tuple[StoredVersion, list[str]]:
+) -> tuple[Parent, list[str]]:
     """What `learn` starts from, and what it chose by itself."""
     folder = fetch_model(str(run.preset.model.pretrained), progress)
     if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
@@ -229,11 +229,11 @@ def _pretrained_parent(
         choices.append(choose_resize(run, backbone, change.photos, progress))
     if note := shrinking_note([photo.file for photo in change.photos], run.preset.data.image_size):
         choices.append(note)
-    return StoredVersion(backbone, origin, copy.deepcopy(backbone.classifier)), choices
+    return Parent(backbone, origin, copy.deepcopy(backbone.classifier)), choices
 
 
 def _test_rows(
-    parent: StoredVersion, record: ImageRecord, new: Images, progress: Progress
+    parent: Parent, record: ImageRecord, new: Images, progress: Progress
 ) -> dict[bytes, Tensor]:
     tested = {bytes.fromhex(image.digest) for image in record.with_role("test")}
     rows = {digest: row for digest, row in parent.test_rows.items() if digest in tested}

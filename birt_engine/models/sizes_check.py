@@ -6,7 +6,7 @@ from safetensors import SafetensorError, safe_open
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.common.errors import InputError
 from birt_engine.runs.folder import Run
-from birt_engine.runs.version_files import BASE_FILE, WEIGHTS_FILE
+from birt_engine.runs.saved_files import BASE_FILE, WEIGHTS_FILE
 
 
 def check_sizes(run: Run) -> None:

@@ -32,8 +32,8 @@ from birt_engine.runs.image_record import IMAGES_FILE, ImageRecord, read_image_r
 from birt_engine.runs.migrations import unchecked_image_record
 from birt_engine.runs.model_file import ModelFile, find_model
 from birt_engine.runs.record_file import RECORD_FILE, read_record, write_record
+from birt_engine.runs.saved_files import EVALUATION_FILE, LEARNER_FILE, WEIGHTS_FILE, tensor_files
 from birt_engine.runs.summary import Results, RunRecord, RunSummary, collect_results
-from birt_engine.runs.version_files import EVALUATION_FILE, LEARNER_FILE, WEIGHTS_FILE, tensor_files
 
 PRESET_FILE = "preset.toml"
 INHERITED_FOLDER = "inherited"

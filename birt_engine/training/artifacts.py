@@ -1,4 +1,4 @@
-"""Saving a finished run, and restoring its learner. `runs/version_files.py` lists the files."""
+"""Saving a finished run, and restoring its learner. `runs/saved_files.py` lists the files."""
 
 import copy
 import shutil
@@ -16,7 +16,7 @@ from birt_engine.common.tensor_files import digests_from, flattened, under, writ
 from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
-from birt_engine.runs.version_files import (
+from birt_engine.runs.saved_files import (
     BASE_FILE,
     FEATURES,
     MEMORY,

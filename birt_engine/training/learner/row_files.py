@@ -18,7 +18,7 @@ from birt_engine.common.tensor_files import (
     write_tensors,
 )
 from birt_engine.runs.events import WeightsSaved
-from birt_engine.runs.version_files import ROWS_FOLDER, row_file
+from birt_engine.runs.saved_files import ROWS_FOLDER, row_file
 
 _ROWS_PER_FILE = 256
 

@@ -6,7 +6,7 @@ from textual import work
 from textual.binding import Binding
 
 from birt_engine import InputError
-from birt_engine.models import ModelImage, VersionPlan, checked_name, plan_edit
+from birt_engine.models import ChangePlan, ModelImage, checked_name, plan_edit
 from birt_tui.app.models.actions import ModelActionsScreen
 from birt_tui.app.models.classes import ClassesTab
 from birt_tui.app.models.photos import PhotoList, PhotosTab, suggestion_for
@@ -111,7 +111,7 @@ class EditingScreen(ModelActionsScreen):
     def action_apply(self) -> None:
         arguments = self.edits.arguments()
 
-        def check(_: object) -> VersionPlan | InputError:
+        def check(_: object) -> ChangePlan | InputError:
             try:
                 return plan_edit(self.model, **arguments)
             except InputError as error:
@@ -120,7 +120,7 @@ class EditingScreen(ModelActionsScreen):
         self.in_thread("Checking the edits", check, self._confirm)
 
     @work
-    async def _confirm(self, plan: VersionPlan | InputError) -> None:
+    async def _confirm(self, plan: ChangePlan | InputError) -> None:
         if isinstance(plan, InputError):
             question = Question(plan.title, [plan.message], {"d": "Discard all"})
         else:
@@ -128,7 +128,7 @@ class EditingScreen(ModelActionsScreen):
             question = Question("Make the next version?", facts, {"y": "Apply", "d": "Discard all"})
         key = await self.app.push_screen_wait(question)
         is_started = (
-            key == "y" and isinstance(plan, VersionPlan) and await self.app.start_run(plan.make_run)
+            key == "y" and isinstance(plan, ChangePlan) and await self.app.start_run(plan.make_run)
         )
         if is_started or key == "d":
             self.edits.clear()

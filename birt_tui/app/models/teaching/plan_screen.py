@@ -16,7 +16,7 @@ from birt_engine import InputError
 from birt_engine.common import Progress, some
 from birt_engine.config import parse_assignments
 from birt_engine.data import Ambiguity, Option
-from birt_engine.models import VersionPlan, check_photos
+from birt_engine.models import ChangePlan, check_photos
 from birt_tui.app.models.teaching.findings import DOUBTFUL, KNOWN, NEW, Findings, FoundClass
 from birt_tui.app.models.teaching.folder import FolderScreen
 from birt_tui.app.widgets.cells import BLANK
@@ -24,7 +24,7 @@ from birt_tui.app.widgets.dialogs import Prompt
 from birt_tui.app.widgets.path_prompt import ask_source
 
 TEST = "--test"
-Planned = tuple[Findings, VersionPlan | None]  # with no plan if it is refused
+Planned = tuple[Findings, ChangePlan | None]  # with no plan if it is refused
 _ALIAS = "--as "
 
 
@@ -43,7 +43,7 @@ class Request(NamedTuple):
         return {k.removeprefix(_ALIAS): v for k, v in self.answers.items() if k.startswith(_ALIAS)}
 
 
-def naming_ambiguities(plan: VersionPlan) -> list[Ambiguity]:
+def naming_ambiguities(plan: ChangePlan) -> list[Ambiguity]:
     return [
         Ambiguity(
             f"{name!r} is spelt almost like a known class.",
@@ -56,7 +56,7 @@ def naming_ambiguities(plan: VersionPlan) -> list[Ambiguity]:
     ]
 
 
-def show_plan(plan: VersionPlan, findings: Findings) -> None:
+def show_plan(plan: ChangePlan, findings: Findings) -> None:
     """Its photos take the place of those that the survey found."""
     files: dict[str, list[str]] = defaultdict(list)
     for photo in sorted(plan.change.photos, key=lambda photo: photo.role != "train"):
@@ -70,13 +70,13 @@ def show_plan(plan: VersionPlan, findings: Findings) -> None:
         findings.notes.append(f"Test photos of {some(waiting)} count once those are taught.")
 
 
-def _mark(plan: VersionPlan, name: str) -> Content:
+def _mark(plan: ChangePlan, name: str) -> Content:
     if name in plan.naming.doubtful:
         return DOUBTFUL
     return BLANK if plan.change.is_first else KNOWN if name in plan.classes_before else NEW
 
 
-def _open_photos(findings: Findings, plan: VersionPlan, progress: Progress) -> Planned:
+def _open_photos(findings: Findings, plan: ChangePlan, progress: Progress) -> Planned:
     try:
         warnings = check_photos(plan, progress)
     except InputError as error:
@@ -90,7 +90,7 @@ class PlanScreen(FolderScreen):
         Binding("v", "test", "Test", tooltip="Choose photos that every version is scored on"),
     ]
     suggested_setting = ""
-    _plan: VersionPlan | None = None
+    _plan: ChangePlan | None = None
 
     def plan(self, request: Request, progress: Progress) -> Planned:
         """Called on a thread."""
@@ -145,7 +145,7 @@ class PlanScreen(FolderScreen):
             self._plan = None  # a second key makes no second run
             self.app.run_worker(self._queue(plan))
 
-    async def _queue(self, plan: VersionPlan) -> None:
+    async def _queue(self, plan: ChangePlan) -> None:
         if not await self.app.start_run(plan.make_run):
             self._plan = plan
         elif self.is_active:
