@@ -22,7 +22,7 @@ from benchmarks.learn_sets import SETS, Photos, Split
 from birt_engine.common import no_progress
 from birt_engine.inference import SortedPhoto
 from birt_engine.inference.sorting.folder import sort_files
-from birt_engine.models import Photo, VersionPlan, plan_teaching
+from birt_engine.models import ChangePlan, Photo, plan_teaching
 from birt_engine.models.change import Change
 from birt_engine.models.settings import first_preset
 from birt_engine.runs.image_record import Role
@@ -58,7 +58,7 @@ def _labelled(files: Iterable[Path], role: Role = "train") -> list[Photo]:
 def _learn(train: Sequence[Path], test: Iterable[Path]) -> birt_engine.RunSummary:
     name, photos = new_model_name(None, "labelling"), _labelled(train) + _labelled(test, "test")
     change = Change(is_first=True, photos=photos, settings=SETTINGS)
-    plan = VersionPlan(name, None, first_preset(name, train[0].parent, SETTINGS), change)
+    plan = ChangePlan(name, None, first_preset(name, train[0].parent, SETTINGS), change)
     return birt_engine.resume(plan.make_run())
 
 

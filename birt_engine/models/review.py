@@ -10,7 +10,7 @@ from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.change import Photo
 from birt_engine.models.class_names import checked_name, near
 from birt_engine.models.opening import is_unchanged
-from birt_engine.models.planning import VersionPlan, open_version, plan_edit, plan_teaching
+from birt_engine.models.planning import ChangePlan, open_version, plan_edit, plan_teaching
 from birt_engine.models.saved_answers import Answer, read_answers, save_answers
 from birt_engine.runs.folder import Run
 
@@ -112,7 +112,7 @@ class Review:
             if answer:
                 self.answers[pixels] = answer
 
-    def plan(self, answers: Sequence[Answer]) -> VersionPlan:
+    def plan(self, answers: Sequence[Answer]) -> ChangePlan:
         """The version that these answers make. One whose file has changed or gone is left out."""
         new = [answer for answer in answers if answer.label is None]
         photos = [Photo(a.path, str(a.class_name)) for a in new if is_unchanged(a.path, a.digest)]

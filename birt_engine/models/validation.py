@@ -13,7 +13,7 @@ from birt_engine.data.images.image_set import Images
 from birt_engine.models.cross_validation import FoldFitter, OutOfFold, best_temperature
 from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of, group_numbers
 from birt_engine.models.next_learner import NextLearner
-from birt_engine.models.stored_version import StoredVersion
+from birt_engine.models.parent import Parent
 from birt_engine.runs.promise import Promise
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.novelty import unit_features
@@ -36,7 +36,7 @@ class Validation:
 
 def validate(
     preset: Preset,
-    parent: StoredVersion,
+    parent: Parent,
     upcoming: NextLearner,
     is_tested: bool,
     hardware: Hardware,
@@ -66,7 +66,7 @@ def validate(
     return Validation(features, temperature, familiarity, folds, promise, score)
 
 
-def keeps_answers(preset: Preset, parent: StoredVersion, upcoming: NextLearner) -> bool:
+def keeps_answers(preset: Preset, parent: Parent, upcoming: NextLearner) -> bool:
     """Whether a change, such as one of test photos alone, must leave every answer as it was."""
     is_alike = not upcoming.is_trained and len(upcoming.class_names) == len(parent.class_names)
     return is_alike and parent.run is not None and parent.run.preset.keep == preset.keep
@@ -87,7 +87,7 @@ def _with_features(
     return features
 
 
-def _has_outgrown(parent: StoredVersion, photos: int) -> bool:
+def _has_outgrown(parent: Parent, photos: int) -> bool:
     """Calibrating takes a fit of its own, so a small lesson keeps its parent's temperature."""
     before = parent.record.class_counts.total()
     return not before or len({int(math.log(n, _GROWTH_TO_CALIBRATE)) for n in (before, photos)}) > 1

@@ -11,7 +11,7 @@ from birt_engine.inference.prediction import SortedPhoto
 from birt_engine.models.cross_validation import FoldFitter
 from birt_engine.models.folds import folds_of
 from birt_engine.models.next_learner import labels_of
-from birt_engine.models.stored_version import StoredVersion, coded_images
+from birt_engine.models.parent import Parent, coded_images
 from birt_engine.runs.folder import Run
 from birt_engine.runs.promise import DOUBTFUL_BELOW
 from birt_engine.training.hardware import Hardware, restoring_torch_settings
@@ -35,7 +35,7 @@ def second_opinions(run: Run, progress: Progress) -> dict[str, Opinion]:
     hardware = Hardware.choose(run.preset.runtime)
     with restoring_torch_settings():
         hardware.configure(run.preset.runtime.threads)
-        stored = StoredVersion.load(run, run.preset, hardware.device)
+        stored = Parent.load(run, run.preset, hardware.device)
         assert stored.untrained
         held = [
             image for image in stored.record.images if bytes.fromhex(image.digest) in stored.rows

@@ -18,7 +18,7 @@ from birt_engine.data.images.pictures import ImageSource, read_picture
 from birt_engine.memory.codecs import codec_for
 from birt_engine.runs.events import Prepared, WeightsSaved
 from birt_engine.runs.folder import Run
-from birt_engine.runs.version_files import BASE_FILE, FEATURES
+from birt_engine.runs.saved_files import BASE_FILE, FEATURES
 from birt_engine.training.learner.encoding import storing_encoder
 from birt_engine.training.learner.method_modules import add_method_modules
 from birt_engine.training.learner.novelty import NearestRow, with_weights
