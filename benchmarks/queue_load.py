@@ -53,7 +53,7 @@ def main() -> None:
             assert queue.dispatcher
             processes = psutil.Process(terminal.process.pid), psutil.Process(queue.dispatcher.pid)
             print(f"Watching the run costs {watching_cost(*processes):.1%}")
-            terminal.press(F7, "200 waiting")
+            terminal.press(F7, "200 queued")
             print(f"Watching the queue costs {watching_cost(*processes):.1%}")
             print("In the queue,", key_times(terminal, [(DOWN, "▌"), (DOWN, "▌"), (UP, "▌")]))
             print("To move a run,", key_times(terminal, [("+", "▌"), ("-", "▌")]))

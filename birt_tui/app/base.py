@@ -133,11 +133,9 @@ class BaseApp(App[None]):
 
     def _tell_of_ending(self, run: Run, summary: RunSummary) -> None:
         is_shown = self.shown_run is not None and self.shown_run.path == run.path
-        following = next(iter(self.queue.submitted.values()), None) if is_shown else None
-        if following or not (is_shown and self.current_mode == "run"):
+        if not (is_shown and self.current_mode == "run"):
             has_failed = summary.status in ("failed", "diverged")
             if failure := self.queue.failure_of(run) or (has_failed and summary.cause):
                 self.tell(failure, f"{summary.name} failed", "error")
             elif not summary.sweep and summary.status != "stopped":
                 self.tell(f"{summary.name} has {_ending(summary)}.")
-        self.shown_run = following or self.shown_run

@@ -61,7 +61,14 @@ def _show(as_json: bool) -> None:
     if seconds := max(run.ends_in or 0.0 for run in runs):
         title += f", about {format_duration(seconds)} left"
     headings = ["Id", "Run", "Status", "Device", "Left", "Ends in"]
-    return show(table(headings, rows, title, text_columns=4))
+    show(table(headings, rows, title, text_columns=4))
+    return tell_of_paused(runs)
+
+
+def tell_of_paused(rows: "list[queue.Row]") -> None:
+    if paused := sum(row.status == "paused" for row in rows):
+        holds = f"The queue holds {counted(paused, 'paused run')}"
+        tell(f"{holds}, and cannot end before `birt-tui runs continue --all`.")
 
 
 @commands.command()
@@ -70,8 +77,7 @@ def wait() -> None:
     from birt_tui.console.sweep_progress import SweepProgress
 
     control, rows = Control(), queue.list_queue()
-    if paused := sum(row.status == "paused" for row in rows):
-        tell(f"Waiting for {counted(paused, 'paused run')} too. See `birt-tui runs continue`.")
+    tell_of_paused(rows)
     with (
         stopping_on_signals(control.stop) as signals,
         SweepProgress([row.run for row in rows]) as progress,

@@ -86,6 +86,7 @@ def resume(
     if sweep:
         from birt_tui.commands.sweep_actions import train_here
 
+        queue.steer(found, "proceed")
         raise typer.Exit(train_here(sweep, found, jobs, control, detach, as_json, device))
     _require_detach(jobs, detach)
     (opened,) = found

@@ -9,6 +9,7 @@ from birt_engine.common import counted, is_hang_up, stopping_on_signals
 from birt_engine.runs import Run
 from birt_engine.studies import queue, sweeps
 from birt_engine.studies.reports import Selection, choose_winner, report_by_settings
+from birt_tui.commands.queue import tell_of_paused
 from birt_tui.commands.report import save_winner
 from birt_tui.console.output import AFTER_SIGNAL, FAILED_RUN, show, show_json, tell
 from birt_tui.console.report_table import show_report
@@ -56,8 +57,10 @@ def train_here(
         tell(f"Warning: {warning}")
     with stopping_on_signals(control.stop) as signals:
         queue.add_runs(unfinished, device, jobs, control.deadline)
-        if unfinished and (others := sum(run.sweep != name for run in queue.list_queue())):
+        rows = queue.list_queue() if unfinished else []
+        if others := sum(row.sweep != name for row in rows):
             tell(f"The queue also holds {counted(others, 'other run')}. See `birt-tui queue`.")
+        tell_of_paused(rows)
         if not detach:
             with SweepProgress(runs) as progress:
                 queue.wait_for_runs(runs, control, progress.poll)

@@ -63,11 +63,13 @@ async def test_runs_are_paused_queued_moved_and_stopped(monkeypatch):
         await user.open_preset("next")
         await user.press("ctrl+r", "with 1 ahead")
         api.enqueue(tiny_preset(ENDLESS | {"name": "shell"}))
-        await user.press("f7", "1 training, 2 waiting", "shell", "-core CPU")
+        await user.press(
+            "f7", "1 paused, 2 queued · a paused run keeps its device", "shell", "-core CPU"
+        )
         await user.press("end minus")
         await user.until(lambda: user.app.screen.list.cursor == 1)
         await user.press("home s", "Stop digits?")
-        await user.press("y", "1 training, 1 waiting")
+        await user.press("y", "1 running, 1 queued")
         await user.until(lambda: statuses() == ["stopped", "queued", "running"])
         await user.press(
             "f5", "● running      shell", "○ queued       next", "■ stopped      digits"

@@ -238,6 +238,10 @@ def test_the_time_left_follows_the_seeds_that_have_finished():
         queue.measured = dict.fromkeys(queue.forecast, 100.0)
     assert listed("seconds_left", "ends_in") == [(100, 100), (100, 100), (100, 200)]
     assert "3 runs, about 3:20 left" in call("queue").stdout
+    start_all()
+    api.steer([row.run for row in list_queue()[:2]], "pause")
+    api.enqueue_sweep("digits", TINY, seeds=range(3), jobs=2)
+    assert listed("status", "ends_in") == [("pausing", None), ("pausing", None), ("queued", None)]
 
 
 @pytest.mark.usefixtures("no_dispatcher")

@@ -52,6 +52,7 @@ def enqueue(
         found += group
         wanted += filter(needs_training, group) if sweep else group
     add_runs(wanted, device, jobs, control.deadline if control else None)
+    steer(wanted, "proceed")
     return summaries_of(found)
 
 
@@ -153,7 +154,7 @@ def add_runs(
     deadline: float | None = None,
     take: bool = False,
 ) -> bool:
-    """A run that is in the queue already keeps its place, and is no longer paused.
+    """A run that is in the queue already keeps its place, and stays paused if it is.
 
     With `take`, this process takes the run if its turn has come, and must then call `train_taken`.
     Returns whether it did.
@@ -165,11 +166,8 @@ def add_runs(
         places = {entry.path: entry for entry in queue.entries}
         for entry in entries:
             entry.deadline, queue.environments[entry.environment] = deadline, environment
-            if not ((earlier := places.get(entry.path)) and earlier.owner):
-                places[entry.path] = entry
-            elif earlier.request == "pause":
-                earlier.request = None
-            send_request(entry.path, "proceed")
+            if not (earlier := places.setdefault(entry.path, entry)).owner:
+                entry.request, places[entry.path] = earlier.request, entry
         queue.entries = list(places.values())
         if take and entries and (turn := queue.next_turn()) and turn[0] is entries[0]:
             entries[0].take(turn[1], os.getpid())
@@ -228,7 +226,8 @@ def _forecast(runs: Iterable[Run]) -> dict[str, float]:
     for experiment, run in {_experiment(run): run for run in runs}.items():
         with suppress(InputError):  # the run will say so at its turn
             if experiment:
-                seconds[experiment] = forecast_time(plan_run(run.preset), earlier).seconds
+                forecast = forecast_time(plan_run(run.preset), earlier)
+                seconds[experiment] = max(1.0, forecast.seconds - forecast.loading_seconds)
     return seconds
 
 

@@ -96,7 +96,7 @@ class Entry(BaseModel):
 class Queue(BaseModel):
     entries: list[Entry] = []
     environments: dict[str, Environment] = {}
-    # Seconds for a whole run, by `Entry.experiment`.
+    # Seconds for a whole run once it has loaded, by `Entry.experiment`.
     forecast: dict[str, float] = {}
     measured: dict[str, float] = {}
     dispatcher: Writer | None = None

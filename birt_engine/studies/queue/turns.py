@@ -62,7 +62,7 @@ def _end_turn(run: Run, summary: RunSummary | None, failure: str) -> None:
             return
         queue.drop(entry, failure, "failed")
         if summary and summary.status == "finished" and entry.experiment:
-            queue.measured[entry.experiment] = summary.total_seconds
+            queue.measured[entry.experiment] = summary.seconds
 
 
 def _free_device_memory() -> None:

@@ -1,5 +1,6 @@
 """What the queue holds now, and how long it will take."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.queue.state import Entry, Queue, queue_stamp, read_queue, revive
 from birt_engine.studies.sweeps.statuses import summaries_of
 
+_TELLING_SHARE = 0.1  # of a run, before which its pace says little of the other seeds'
 _RECENT_RUNS, _RECENT_SECONDS = 50, 7 * 24 * 3600
 
 
@@ -103,7 +105,8 @@ def _estimate_seconds(pairs: list[tuple[Entry, Row]], queue: Queue) -> None:
     for entry, row in pairs:
         if (history := row.history) and history.seconds_left is not None:
             row.seconds_left = history.seconds_left
-            measured[entry.experiment] = history.seconds + history.seconds_left
+            if history.progress >= _TELLING_SHARE:
+                measured[entry.experiment] = history.seconds / history.progress
     measured |= queue.measured
     errors = [measured[key] / queue.forecast[key] for key in measured.keys() & queue.forecast]
     correction = median(errors or [1.0])
@@ -128,5 +131,7 @@ def _estimate_ends(pairs: list[tuple[Entry, Row]]) -> None:
         if not entry.owner and len(ends[device]) >= entry.capacity[device]:
             ends[device].remove(start)
             row.is_blocked = True
-        ends[device].append(start + (row.seconds_left or 0.0))
-        row.ends_in = None if row.seconds_left is None else ends[device][-1]
+        # Nobody knows when a paused run will give up its device.
+        end = math.inf if entry.request == "pause" else start + (row.seconds_left or 0.0)
+        ends[device].append(end)
+        row.ends_in = None if row.seconds_left is None or end == math.inf else end

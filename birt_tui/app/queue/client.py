@@ -91,6 +91,7 @@ class QueueClient:
         """On the app's own thread if its turn has come, and otherwise later, in a worker."""
 
         def add() -> None:
+            queue.steer([run], "proceed")
             may_take = not (self.training or self.halt_cause)
             if queue.add_runs([run], device, deadline=deadline, take=may_take):
                 self.training, self._control = run, Control()

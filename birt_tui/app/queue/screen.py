@@ -1,6 +1,8 @@
 """The queue's screen: each device with what it trains, and all the runs in their order."""
 
 import time
+from collections import Counter
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import on, work
@@ -16,6 +18,7 @@ from birt_engine.studies.queue import Device, Row, list_devices
 from birt_tui.app.background import in_background
 from birt_tui.app.runs.actions import RunActionsScreen
 from birt_tui.app.themes import MUTED, WARNING
+from birt_tui.app.widgets.bars import progress_word
 from birt_tui.app.widgets.cells import (
     Piece,
     bar,
@@ -33,7 +36,7 @@ from birt_tui.app.widgets.sheet import Sheet
 from birt_tui.descriptions import share_done
 
 _DEVICE_SECONDS = 3.0
-_ESTIMATE_SECONDS = 10.0  # between redraws of the waiting runs' times
+_ESTIMATE_SECONDS, _ESTIMATE_DRIFT = 10.0, 0.1
 _WIDE = 110  # columns from which a row has room for its id and a longer bar
 _NEARLY_FULL = 0.9
 _EMPTY = "Nothing is training or waiting. Start a run or a sweep from Presets (f2)."
@@ -43,34 +46,42 @@ def _clock(seconds: float | None) -> str:
     return "" if seconds is None else format_duration(seconds)
 
 
+def _seconds_left(rows: Sequence[Row]) -> float:
+    return max((row.ends_in or 0.0 for row in rows), default=0.0)
+
+
 def _columns(width: int, name: Piece, id_: Piece, status: Piece, *others: Piece) -> Content:
     device, done, seconds_left, ends_in = others
     is_wide = width >= _WIDE
     cells = [left(id_, 10)] if is_wide else []
-    cells += [left(status, 11), left(device, 7), left(done, 26 if is_wide else 5)]
+    cells += [left(status, 11), left(device, 7), left(done, 26 if is_wide else 7)]
     return spread(name, line(*cells, right(seconds_left, 9), right(ends_in, 9), " "), width)
 
 
 class QueueList(RowList[Row]):
     BINDINGS: ClassVar = [Binding("enter", "choose", "Open", tooltip="Open the run")]
-    _full_redraw_due = 0.0
+    _drawn: tuple[float, float] = (0.0, 0.0)  # when all rows were, and the queue's time left then
 
-    def follow(self, rows: list[Row]) -> None:
-        """The cursor stays with its run. Drawing takes time from training, so it does the least."""
+    def follow(self, rows: list[Row]) -> bool:
+        """The cursor stays with its run. Returns whether all rows are drawn again.
+
+        That takes time from training, so small changes of the estimates wait a few seconds.
+        """
         old, new = ([(row.id, row.status) for row in each] for each in (self.rows, rows))
-        if old == new and time.monotonic() < self._full_redraw_due:
+        age, drift = time.monotonic() - self._drawn[0], abs(_seconds_left(rows) - self._drawn[1])
+        if old == new and age < _ESTIMATE_SECONDS and drift <= _ESTIMATE_DRIFT * self._drawn[1]:
             self.rows = rows
             self.refresh_lines(0, sum(row.device is not None for row in rows))
-            return
-        self._full_redraw_due = time.monotonic() + _ESTIMATE_SECONDS
+            return False
+        self._drawn = time.monotonic(), _seconds_left(rows)
         places = {row.id: index for index, row in enumerate(rows)}
         self.set_rows(rows, places.get(self.current.id) if self.current else None)
+        return True
 
     def draw_row(self, row: Row, width: int) -> Content:
-        done = line()
-        if row.history:
-            share = share_done(row.history)
-            done = line(bar(share, 20) if width >= _WIDE else "", right(f"{share:.0%}", 5))
+        done = right(progress_word(row), 7)
+        if row.history and width >= _WIDE:
+            done = line(bar(share_done(row.history), 18), " ", done)
         times = text(_clock(row.seconds_left), "" if row.device else MUTED), _clock(row.ends_in)
         about = row.name, text(row.id, MUTED), status_badge(row.status)
         return _columns(width, *about, row.device or "", done, *times)
@@ -115,8 +126,8 @@ class QueueScreen(RunActionsScreen):
     def poll_changes(self) -> None:
         rows = self.app.queue.rows
         if rows is not self.list.rows:
-            self.list.follow(rows)
-            self._summary.show(self._draw_summary)
+            if self.list.follow(rows):
+                self._summary.show(self._draw_summary)
             self._device_sheet.show_fitted(self._draw_devices)
         self.offer_actions()
         if time.monotonic() >= self._devices_due:
@@ -133,11 +144,13 @@ class QueueScreen(RunActionsScreen):
         """The whole queue in a line, above the columns' headings."""
         if not (rows := self.list.rows):
             return [text(_EMPTY, MUTED)]
-        training = sum(row.device is not None for row in rows)
-        facts = [text(f"{training} training, {len(rows) - training} waiting")]
-        if seconds := max(row.ends_in or 0.0 for row in rows):
+        counts = Counter(row.status for row in rows)
+        facts = [text(", ".join(f"{count} {status}" for status, count in counts.items()))]
+        if any(row.device and row.status == "paused" for row in rows) and "queued" in counts:
+            facts.append(text("a paused run keeps its device", WARNING))
+        if seconds := _seconds_left(rows):
             facts.append(text(f"about {format_duration(seconds)} left", "bold"))
-        headings = "Run", "Id", "Status", "Device", " Done", "Left", "Ends in"
+        headings = "Run", "Id", "Status", "Device", "   Done", "Left", "Ends in"
         return [joined(facts), _columns(size.width, *headings).stylize(MUTED)]
 
     def _draw_devices(self, size: Size) -> list[Content]:

@@ -6,7 +6,7 @@ of focus, which alone takes most of the time in which a key should answer.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
 from textual.content import Content
@@ -14,8 +14,11 @@ from textual.geometry import Size
 
 from birt_tui.app.queue.client import QueueClient
 from birt_tui.app.themes import FAINT, MUTED, WARNING
-from birt_tui.app.widgets.cells import BLANK, left, line, status_badge, text, widest
+from birt_tui.app.widgets.cells import BLANK, ending, left, line, status_badge, text, widest
 from birt_tui.app.widgets.sheet import Sheet
+
+if TYPE_CHECKING:
+    from birt_engine.studies.queue import Row
 
 _MODES = {
     "presets": "f2 Presets",
@@ -56,6 +59,16 @@ def _apart(start: list[Item], end: list[Item], width: int) -> list[Item]:
     return [*start, Item(text(" " * gap)), *end]
 
 
+def progress_word(row: "Row") -> str:
+    """How far a run in the queue is. Empty while it waits."""
+    from birt_tui.descriptions import share_done  # the first screen waits for no engine
+
+    if (history := row.history) is None:
+        return ""
+    is_starting = not history.loading.total if history.loading else not history.starts
+    return "loading" if is_starting else f"{share_done(history):.0%}"
+
+
 class TopBar(Bar):
     """Where you are, and what trains meanwhile."""
 
@@ -77,19 +90,15 @@ class TopBar(Bar):
             return left(text("Saving the run…", WARNING), min(width, 15))
         if not (rows := self._queue.rows):
             return BLANK
-        from birt_tui.descriptions import share_done  # the first screen waits for no engine
-
         own = self._queue.training and self._queue.row_of(self._queue.training)
         row, others = own or rows[0], len(rows) - 1
-        state = line(
-            f"{share_done(row.history):.0%}" if row.history else row.status,
-            text(f" +{others}" if others else "", MUTED),
-        )
-        name = row.name
-        room = min(widest([name]), width - state.cell_length - 3)
-        symbol = status_badge(row.status)[:2]
-        fits = room >= min(widest([name]), _ROOM_FOR_NAME)
-        return line(symbol, line(left(name, room), " ") if fits else "", state)
+        more = text(f", {others} more" if others else "", MUTED)
+        state = line(progress_word(row) or row.status, more)
+        symbol, room = status_badge(row.status)[:2], width - state.cell_length - 3
+        # It is the end of a name that tells a sweep's runs apart.
+        fits = room >= min(widest([row.name]), _ROOM_FOR_NAME)
+        activity = line(symbol, f"{ending(row.name, room)} " if fits else "", state)
+        return activity.truncate(max(width, 1), ellipsis=True)
 
 
 class TabBar(Bar):
