@@ -150,13 +150,34 @@ class Method:
         return {}
 
     @classmethod
-    def margin(cls, preset: CommonSettings) -> float:
+    def _old_class_margin(cls, preset: CommonSettings) -> float:
         return preset.loss.old_class_margin if "loss.old_class_margin".startswith(cls.reads) else 0
+
+    @classmethod
+    def rate_multiple(cls, preset: CommonSettings) -> float:
+        """It trains at this multiple of the preset's learning rate."""
+        return 1
+
+    @classmethod
+    def has_cosine_head(cls, preset: CommonSettings) -> bool:
+        return bool(preset.model.pretrained and preset.model.cosine_scale)
+
+    @classmethod
+    def additions(cls, preset: CommonSettings) -> Iterator[str]:
+        """What the preset adds to the method as its paper has it. Reports name each."""
+        if cls._old_class_margin(preset):
+            yield "a margin on old classes (loss.old_class_margin)"
+        if preset.training.scarce_class_margin:
+            yield "a margin for small classes (training.scarce_class_margin)"
+        if cls.has_cosine_head(preset):
+            yield "a cosine head that starts at the class means (model.cosine_scale)"
+        if cls.stores != "nothing" and cls.filling(preset) != cls.fills_memory:
+            yield f"rows that are chosen by {preset.memory.selection} (memory.selection)"
 
     @classmethod
     def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:
         """Warnings for the plan, given the fewest steps of any task after the first."""
-        margin = cls.margin(preset)
+        margin = cls._old_class_margin(preset)
         if steps < (needed := round(_STEPS_PER_MARGIN * margin * preset.training.accumulation)):
             yield (
                 f"A task has only {steps} steps, too few for its classes to overcome a margin of "

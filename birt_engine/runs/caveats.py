@@ -76,26 +76,12 @@ def caveats_of_figure(preset: Preset, finetuned: bool | None = None) -> list[Cav
     return [caveat for caveat in CAVEATS if caveat.applies(preset, finetuned and preset.finetunes)]
 
 
-def _additions(preset: Preset) -> Iterator[str]:
-    """What a preset adds to a built-in method as its paper has it."""
-    method, model = built_in_methods().get(preset.method), preset.model
-    if not method or not method.takes_gradients:
-        return
-    if method.margin(preset):
-        yield "a margin on old classes (loss.old_class_margin)"
-    if preset.training.scarce_class_margin:
-        yield "a margin for small classes (training.scarce_class_margin)"
-    if model.pretrained and model.cosine_scale:
-        yield "a cosine head that starts at the class means (model.cosine_scale)"
-    if preset.has_memory and method.filling(preset) != method.fills_memory:
-        yield f"rows that are chosen by {preset.memory.selection} (memory.selection)"
-
-
 def addition_notes(presets: Iterable[Preset]) -> list[str]:
     """For a table of these presets' runs: a sentence for each addition, with its methods."""
     titles: dict[str, dict[str, None]] = defaultdict(dict)
     for preset in presets:
-        for addition in _additions(preset):
+        method = built_in_methods().get(preset.method)
+        for addition in method.additions(preset) if method and method.takes_gradients else []:
             titles[addition][preset.traits.title] = None
     return [f"Added to {', '.join(titles[addition])}: {addition}." for addition in titles]
 

@@ -8,8 +8,11 @@ import torch.nn.functional as F
 
 import birt_engine
 from birt_engine.backbones.factory import build_backbone
+from birt_engine.common.randomness import Generators
+from birt_engine.common.task import Task
+from birt_engine.data.images.image_set import Images
 from birt_engine.runs.caveats import addition_notes
-from tests.stepping import CLASSES, one_step, second_task
+from tests.stepping import CLASSES, IMAGES, learner_of, one_step, second_task
 
 
 def step_of(overrides):
@@ -133,3 +136,16 @@ def test_additions_are_named_with_the_methods_that_have_them():
         "Added to ER, ER-ACE: a cosine head that starts at the class means",
         "Added to ER, ER-ACE: rows that are chosen by herding",
     ]
+
+
+def test_icarl_starts_a_pretrained_networks_sigmoids_at_their_targets(tmp_path):
+    """Or its first steps would push all features one way."""
+    learner = learner_of({"method": "icarl", "model.encoder_blocks": 1}, tmp_path)
+    learner.enter(Task(torch.arange(30), torch.arange(0), [0, 1, 2], 0))
+    rows = Images(learner.backbone.represent(IMAGES.pixels).detach(), IMAGES.labels)
+    learner.give_data(rows, Generators(0))
+    with torch.no_grad():
+        learner.method.before_training()
+    (loss,) = learner.method.losses(rows.pixels[:30], rows.labels[:30], {}).values()
+    by_frequency = -math.log(1 / 3) - 2 * math.log(2 / 3)
+    assert loss < 0.8 * by_frequency

@@ -63,6 +63,8 @@ class Fit:
             is_few_shot = len(objective.rows) < FEW_SHOTS * objective.method.task.seen
             if is_few_shot and settings.few_shot_head_rate:
                 head_multiple = settings.few_shot_head_rate / self._peak_rate
+        if not tuning:
+            self._peak_rate *= objective.method.rate_multiple(preset)
         self._objective, self._hardware = objective, hardware
         self._generators = Generators(preset.seed, phase, task)
         self._has_dropout = preset.model.dropout + preset.model.attention_dropout > 0
