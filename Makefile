@@ -4,7 +4,7 @@ BIN := .venv/bin
 # pip compiles nothing, as few of the modules are ever imported. Python must then cache those few.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-encoding bench-serving bench-learn bench-labelling gpu-check model-check slurm-check docs tutorials
+.PHONY: demo test lint bench bench-encoding bench-serving bench-learn bench-labelling bench-guard kill-check gpu-check model-check slurm-check docs tutorials
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -39,6 +39,13 @@ bench-serving: .venv/.installed
 
 bench-labelling: .venv/.installed
 	$(BIN)/python -m benchmarks.labelling "$(PHOTOS)" --figure docs/images/labelling.png
+
+bench-guard: .venv/.installed
+	$(BIN)/python -m benchmarks.guard "$(PHOTOS)" "$(WORK)"
+
+kill-check: .venv/.installed
+	$(BIN)/python -m tests.models.life 300
+	$(BIN)/python -m benchmarks.queue_kills
 
 gpu-check: .venv/.installed
 	$(BIN)/python -m benchmarks.gpu

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(ROOT.glob("docs/tutorial-*.md"))
+PAGES = [ROOT / "docs" / "models.md", ROOT / "docs" / "studies.md"]
 _SOURCES = ("birt_engine", "birt_tui", "presets")
 _BLOCK = re.compile(r'(?ms)^```(?:console|\w+ title="(?P<file>[^"]+)")\n(?P<body>.*?)^```$')
 _PROGRESS = re.compile(r"(?m)^(\[ *\d+%\] .*|[A-Z][\w -]+ \d+%)\n")

@@ -36,6 +36,7 @@ _IMPLIED = {
 }
 _FORMER_DEFAULTS = _IMPLIED | {
     "finetune.source": "dataset",
+    "icarl.probe": False,
     "loss.replay": 0.4,
     "memory.selection": "herding",
 }
@@ -228,6 +229,8 @@ def _keep_method_as_it_was(preset: Json, traits: Json) -> None:
             preset["memory"]["selection"] = "herding"
         if preset["method"] in ("naive", "cls_er"):  # they ignored the margin
             preset["loss"]["old_class_margin"] = 0.0
+        if preset["method"] == "icarl":
+            preset["icarl"] = {"probe": False}
 
 
 def _is_herding_plug_in(preset: Json, traits: Json) -> bool:
