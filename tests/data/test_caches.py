@@ -27,7 +27,7 @@ from birt_engine.training.learner import encoded_cache
 from birt_engine.training.learner.encoded_files import encode_files
 from tests.data.drawing import draw, noise, survey
 from tests.photos import model_settings, photo_preset, photo_run, photo_settings
-from tests.support import call
+from tests.support import call, tiny_preset
 
 
 def zeroed(contents):
@@ -277,3 +277,13 @@ def test_a_model_of_an_archive_resumes_after_the_cache_is_cleared(tmp_path):
     )
     assert (stopped.status, clear_caches()[0].kind) == ("stopped", "archives")
     assert birt_engine.resume(stopped.id).status == "finished"
+
+
+def test_tf32_gets_its_own_encoded_cache(monkeypatch):
+    on_cuda = SimpleNamespace(device=torch.device("cuda"), preset=tiny_preset())
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a card")
+    identities = set()
+    for precision in ("tf32", "ieee"):
+        monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
+        identities.add(encoded_cache.encoder_identity(on_cuda))
+    assert len(identities) == 2

@@ -8,8 +8,10 @@ import pytest
 import birt_engine
 from birt_engine import InputError
 from birt_engine.config.schema.data import Data
+from birt_engine.data.images.digests import digest_of
+from birt_engine.data.images.pictures import read_picture
 from birt_engine.data.layouts.survey import survey_images, survey_path
-from tests.data.drawing import counts, each, lay, noise, survey, touch
+from tests.data.drawing import counts, draw, each, lay, noise, survey, touch
 from tests.data.layouts import LAYOUTS
 from tests.photos import model_settings
 from tests.support import tiny_preset
@@ -63,3 +65,21 @@ def test_classes_may_be_named_train_and_test(tmp_path):
     lay(tmp_path / "sorted", "{}", classes=names[1:])
     found = survey_path(tmp_path / "sorted", Data(), known_classes=names)
     assert (counts(found), found.cautions) == ({"train": each(2, names[1:])}, [])
+
+
+def test_a_model_resizes_as_the_files_of_its_network_say(tmp_path):
+    settings = model_settings(tmp_path) | {"training.min_steps": 1}
+    (tmp_path / "model/preprocessor_config.json").write_text('{"resample": 3}')
+    run = birt_engine.open_run(birt_engine.learn(tmp_path / "photos", settings, name="shop").id)
+    image = run.image_record().images[0]
+    bicubic = read_picture(image.path, 16, data=Data(interpolation="bicubic"))
+    assert image.pixels == digest_of(bicubic.tobytes()).hex()
+
+
+def test_a_model_whose_classes_are_train_and_test_is_taught_them_again(tmp_path):
+    settings = model_settings(tmp_path) | {"data.train": ".", "training.min_steps": 1}
+    for folder in ("first", "lesson"):
+        draw(tmp_path, folder + "/{}", 3, ["train", "test"])
+    birt_engine.learn(tmp_path / "first", settings, name="shop")
+    record = birt_engine.open_run(birt_engine.teach("shop", tmp_path / "lesson").id).image_record()
+    assert record.class_counts == {"train": 6, "test": 6}

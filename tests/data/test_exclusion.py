@@ -76,7 +76,7 @@ def test_a_class_of_people_in_masks_is_no_doubt(tmp_path):
     assert survey(tmp_path).cautions == []
 
 
-@pytest.mark.parametrize("name", ["no_label", "Unsorted", "New folder [2]"])
+@pytest.mark.parametrize("name", ["no_class", "Unsorted", "New folder [2]"])
 def test_a_folder_like_no_class_is_doubted_in_every_split(tmp_path, name):
     for split in ("train", "test"):
         lay(tmp_path, split + "/{}", classes=[*ABC, "old", name])
@@ -85,6 +85,13 @@ def test_a_folder_like_no_class_is_doubted_in_every_split(tmp_path, name):
     assert (counts(found), found.cautions) == ({"train": each(2), "test": each(2)}, [])
     kept = survey(tmp_path, **keys_of(doubt.options[1]))
     assert (set(kept.class_names), kept.cautions) == ({*ABC, name}, [])
+
+
+def test_a_folder_of_unlabelled_images_is_no_class_unless_it_is_kept(tmp_path):
+    lay(tmp_path, "{}", classes=[*ABC, "Unlabeled"])
+    assert counts(found := survey(tmp_path)) == {"train": each(2)}
+    assert "Left out 2 images with no class" in found.warnings[0]
+    assert "Unlabeled" in survey(tmp_path, exclude="!Unlabeled/").class_names
 
 
 def test_a_folder_with_no_image_is_refused_with_the_key(tmp_path):

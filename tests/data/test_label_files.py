@@ -187,3 +187,18 @@ def test_rows_without_images_and_images_without_rows_are_warned_of(root):
     assert table(found) == IMAGES
     assert "gone.png" in found.warnings[0]
     assert "new.png" in found.warnings[1]
+
+
+@pytest.mark.parametrize("typed", ["ANT", "ant.", "ａｎｔ", " Ant "])
+def test_a_label_that_was_typed_another_way_joins_its_class(root, typed):
+    touch(root, "images/100.png")
+    write(root / "labels.csv", "{file},{name}", images={"100.png": typed} | IMAGES)
+    assert table(found := survey(root)) == IMAGES | {"100.png": "ant"}
+    assert f"{typed.strip()} = ant" in found.warnings[0]
+
+
+def test_patients_are_the_classes_only_with_a_warning(root):
+    write(root / "labels.csv", "{file},{name},", "file,patient_id,label")
+    assert offered(survey(root)) == [{"label_column": "patient_id"}, {"labels": "none"}]
+    assert not any(row.group for row in survey(root).rows)
+    assert survey(root, label_column="patient_id").cautions == []

@@ -66,7 +66,7 @@ def find_copies(signatures: NDArray[np.int8]) -> list[tuple[int, int]]:
     pairs: set[tuple[int, int]] = set()
     for _ in range(_PARTITIONS if len(places) > _BUCKET_SIZE else 1):
         for bucket in _buckets(outlines, places, rng):
-            one, other = bucket[_candidates(outlines[bucket], limit)]
+            one, other = np.sort(bucket[_candidates(outlines[bucket], limit)], axis=0)
             distances = _distances(_spectra(signatures[one]), _spectra(signatures[other]))
             pairs.update(
                 zip(one[distances < limit].tolist(), other[distances < limit].tolist(), strict=True)

@@ -104,10 +104,11 @@ def check_files(
         survey.warnings.append(f"{_left_out(unread, why, survey)} {remedy}")
     if packed := [path for path in others if path.lower().endswith(ARCHIVE_ENDINGS)]:
         survey.skipped += packed
-        survey.warnings.append(
-            f"Left out {counted(len(packed), 'archive')}: {survey.some_files(packed)}. To read the "
-            "images in one, unpack it, or give it as the path."
-        )
+        remedy = "To read the images in one, unpack it, or give it as the path."
+        if not os.path.isdir(survey.root):
+            remedy = "An archive in an archive is not read, so unpack the outer one."
+        count = counted(len(packed), "archive")
+        survey.warnings.append(f"Left out {count}: {survey.some_files(packed)}. {remedy}")
     read = {*unread, *packed, *map(os.path.normpath, label_files)}
     if others := [path for path in others if path not in read]:
         survey.skipped += others

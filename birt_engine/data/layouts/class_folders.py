@@ -11,6 +11,7 @@ from birt_engine.config.schema.data import Data
 from birt_engine.data.layouts.listing import UNSPLIT, Parts, Subset, images_of
 from birt_engine.data.layouts.names import (
     EVERYTHING,
+    UNLABELLED,
     are_containers,
     is_plain_split,
     plain_number,
@@ -86,7 +87,9 @@ def name_classes(subsets: Sequence[Subset], data: Data) -> list[Subset]:
         if data.classes == "filename":
             named += _by_file_name(subset)
         else:
-            named.append(subset._replace(class_name=_class_name(subset.parts, data.classes)))
+            name = _class_name(subset.parts, data.classes)
+            is_mark = UNLABELLED.fullmatch(name or "") and f"!{name}/" not in (data.exclude or [])
+            named.append(subset._replace(class_name=None if is_mark else name))
     return named
 
 

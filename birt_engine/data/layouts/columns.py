@@ -17,7 +17,8 @@ from birt_engine.data.layouts.table import Ambiguity, Option
 _CLASS_WORDS = "label|class|category|target|species|breed"
 _CLASS_HEADING = re.compile(_CLASS_WORDS, re.IGNORECASE)
 PLAIN_CLASS_HEADING = re.compile(
-    rf"(.*\.)?({_CLASS_WORDS}|choice)(e?s)?(.?(name|text|id))?", re.IGNORECASE
+    rf"(.*\.)?({_CLASS_WORDS}|choice|(rectangle|polygon)label)(e?s)?(.?(name|text|id))?",
+    re.IGNORECASE,
 )
 _SECOND_OPINION = re.compile(r"predict|draft", re.IGNORECASE)
 _SPLIT_HEADING = re.compile(r"(data.?)?(split|set|subset|partition|usage|phase)", re.IGNORECASE)
@@ -118,6 +119,7 @@ class _Columns:
         self.classes = classes or self._one_hot() or self._likeliest()
         if not self.classes and subjects and not data.group:  # they may be what is told apart
             self.classes, self.may_lack_classes = subjects, True
+            self.options = [_option(heading or "", subjects, taken=True)]
 
     @property
     def free_names(self) -> list[str]:
@@ -201,7 +203,10 @@ class _Columns:
             n for n in ranked[1:] if not same_grouping(zip(cells, self._free[n], strict=True))
         ]
         if rivals or (not is_headed and self._is_unlikely(best)):
-            self.options = [self._option(n, n == best) for n in [best, *rivals][:_MOST_OPTIONS]]
+            self.options = [
+                _option(self._name(n), self._free[n], n == best)
+                for n in [best, *rivals][:_MOST_OPTIONS]
+            ]
         return cells
 
     def _is_unlikely(self, number: int) -> bool:
@@ -211,10 +216,11 @@ class _Columns:
             is_headed and not self._plainly_headed()
         )
 
-    def _option(self, number: int, taken: bool) -> Option:
-        names = list(dict.fromkeys(filter(None, self._free[number])))
-        description = f"{counted(len(names), 'class')}: {some(names)}"
-        return Option(description, {"data.label_column": self._name(number)}, taken)
+
+def _option(column: str | int, cells: Sequence[str], taken: bool) -> Option:
+    names = list(dict.fromkeys(filter(None, cells)))
+    description = f"{counted(len(names), 'class')}: {some(names)}"
+    return Option(description, {"data.label_column": column}, taken)
 
 
 def _is_named(cells: Sequence[str]) -> bool:

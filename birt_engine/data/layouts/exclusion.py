@@ -20,7 +20,7 @@ _LONGEST_SUFFIX = 16
 _JPEG = (".jpg", ".jpeg")
 _FEWEST_MASKS = 0.1  # as a share of the images; fewer share their names by chance
 _NO_CLASS = re.compile(
-    r"no.?(label|class)|un(labell?ed|sorted|categori[sz]ed|classified|assigned)|to.?(sort|label)"
+    r"no.?class|un(sorted|categori[sz]ed|classified|assigned)|to.?(sort|label)"
     r"|(new|untitled) folder.*|duplicates|deleted|thumb(nail)?s"
     r"|examples?|samples?|images|figures|plots|docs|assets",
     re.IGNORECASE,

@@ -3,7 +3,8 @@
 import ast
 import os
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -54,7 +55,9 @@ def label_set(
     """An image has a class if all that is said of it names that one class."""
     found = LabelSet(name, reader, files)
     found.warnings += [warning for file in files for warning in file.warnings][:1]
-    classes_of = _classes_by_text({text for each in annotations for text in each.classes}, found)
+    classes_of = _classes_by_text(
+        Counter(text for each in annotations for text in each.classes), found
+    )
     cancelled, several, contradicted = [], [], []
     for image, own in _by_image(annotations, found).items():
         classes = list({c: None for each in own for text in each.classes for c in classes_of[text]})
@@ -98,7 +101,7 @@ def _by_image(annotations: Sequence[Annotation], found: LabelSet) -> dict[str, l
     return by_image
 
 
-def _classes_by_text(texts: Collection[str], found: LabelSet) -> dict[str, list[str]]:
+def _classes_by_text(texts: Counter[str], found: LabelSet) -> dict[str, list[str]]:
     """The classes that each label stands for: none if it marks a gap, and several if it lists."""
     marks = {text for text in texts if NO_VALUE.fullmatch(text.strip())}
     numbers = {plain_number(text) for text in texts if text not in marks} - {""}
@@ -117,7 +120,25 @@ def _classes_by_text(texts: Collection[str], found: LabelSet) -> dict[str, list[
         for text in texts
     }
     names = _names_of_numbers({c for own in classes.values() for c in own if c}, found)
+    if is_typed:
+        names |= _usual_spellings(
+            [c for text, _ in texts.most_common() for c in classes[text]], found
+        )
     return {text: [_valid(names.get(c, c)) for c in own if c] for text, own in classes.items()}
+
+
+def _usual_spellings(names: Sequence[str], found: LabelSet) -> dict[str, str]:
+    """`ANT` and `ant.` are typed forms of `ant`, if that comes first. `A` and `a` stay apart."""
+
+    def plain(name: str) -> str:
+        name = unicodedata.normalize("NFKC", name).rstrip(".")
+        return re.sub(r"[^\W\d_]{3,}", lambda word: word[0].casefold(), " ".join(name.split()))
+
+    usual: dict[str, str] = {}
+    slips = {n: first for n in names if (first := usual.setdefault(plain(n), n)) != n}
+    if pairs := some(f"{slip} = {name}" for slip, name in slips.items()):
+        found.warnings.append(f"In {found.name}, two spellings are read as one class: {pairs}.")
+    return slips
 
 
 def _valid(name: str) -> str:

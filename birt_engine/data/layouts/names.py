@@ -30,13 +30,13 @@ _WORDS: dict[str, Split] = {
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _JOINED_ON = re.compile(r"(data)?(set|data|images|imgs|labels|list|split)s?$")
 # What programs and people write where a value is missing.
+UNLABELLED = re.compile(r"(un|not?[ _-]?)(label(l?ed)?|annotated)", re.IGNORECASE)
 NO_VALUE = re.compile(
-    r"NA|<NA>|\?+|(?i:nan|null|[-+]?inf(inity)?|#?n/a|#[\w/]+[!?]|"
-    r"(un|not?[ _-]?)(label(l?ed)?|annotated))"
+    rf"NA|<NA>|\?+|(?i:nan|null|[-+]?inf(inity)?|#?n/a|#[\w/]+[!?]|{UNLABELLED.pattern})"
 )
 _CONTAINER = re.compile(
     r"(.*[\W_]|jpeg)?(images?|imgs?|photos|pictures|data|batch|shard|chunk|export|upload|job|"
-    r"task|folder)[\W_]*\d*",
+    r"task|folder)[\W_]*(part[\W_]*)?\d*",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE]\+[0-9]{1,2})?")
@@ -63,7 +63,8 @@ def plain_number(name: str) -> str:
 
 
 def spelling(name: str) -> str:
-    """The same for names that differ only by case, spacing or the spelling of a number."""
+    """The same for names that differ only by case, spacing, a full stop or a number's spelling."""
+    name = unicodedata.normalize("NFKC", name).rstrip(". ")
     plain = re.sub(r"[0-9]+(\.[0-9]+)?", lambda number: plain_number(number[0]), name.casefold())
     return re.sub(r"(?!^-[0-9])[\s_-]+", "", plain)
 
