@@ -81,7 +81,7 @@ class _PixelBudget:
 
 _budget = _PixelBudget()
 # glibc gives blocks of this size back at once. It would keep smaller ones for each thread apart.
-Image.core.set_block_size(2**26)
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 def read_picture(

@@ -159,7 +159,7 @@ def folder_ambiguities(trained: Sequence[Subset], data: Data) -> Iterator[Ambigu
     if data.classes is None:
         unclassed = [s for s in trained if len(names) < 2 or are_containers(s.parts)]
         if 2 * len(images := images_of(unclassed)) > len(images_of(trained)):
-            yield from _names_of_files(images)
+            yield from _names_of_files(images, names)
         if len(names) > 1 and are_containers(names) and not data.train:
             text = "No label file was found, and the folders' names do not look like classes."
             yield Ambiguity(text, [_option(places, "top", taken=True)])
@@ -206,10 +206,10 @@ def _nesting(places: Sequence[Parts], data: Data) -> Ambiguity:
     return Ambiguity("The class folders have the same subfolders, which were merged.", options)
 
 
-def _names_of_files(images: Sequence[str]) -> Iterator[Ambiguity]:
+def _names_of_files(images: Sequence[str], folders: Sequence[str]) -> Iterator[Ambiguity]:
     counts = Counter(_unnumbered(image) for image in images)
     recurring = sum(count for name, count in counts.items() if name and count > 1)
-    if len(counts) > 1 and recurring > _MOSTLY * len(images):
+    if len(counts) > 1 and counts.keys() != set(folders) and recurring > _MOSTLY * len(images):
         classes = f"{len(counts):,} classes: {some(map(str, counts))}"
         by_folder = Option("the folders' names", {"data.classes": "top"}, taken=True)
         options = [by_folder, Option(classes, {"data.classes": "filename"})]
