@@ -163,11 +163,17 @@ def sweep(repeats: int) -> str:
         write_run(steps=125, tasks=5, settings={"memory.size": 500 + size})
     for seed, method, size in product(range(100), ("er", "derpp"), (100, 200, 400, 800)):
         write_run(125, 5, {"seed": seed, "method": method, "memory.size": size}, sweep="grid")
-    return sweep_keys(repeats)
+    waiting = (birt_engine.load_preset("digits", {"seed": seed}) for seed in range(200))
+    queued = [summary.id for summary in birt_engine.enqueue(*waiting)]
+    birt_engine.pause_runs(*queued)
+    try:
+        return sweep_keys(repeats)
+    finally:
+        birt_engine.stop_runs(*queued)
 
 
 def sweep_keys(repeats: int) -> str:
-    in_history = [(DOWN, "cifar100"), (UP, "A sweep")]
+    in_history = [(DOWN, "seed 99"), (UP, "A sweep")]
     in_sweep = [(RIGHT, "Average is"), (LEFT, "Last is"), ("2", "Pairs"), (DOWN, "▌")]
     in_sweep += [
         (ENTER, "difference from"),
@@ -177,7 +183,8 @@ def sweep_keys(repeats: int) -> str:
         ("1", "╭"),
     ]
     with at_first_screen() as terminal:
-        listing = terminal.press(F4, "1,000 runs")
+        listing = terminal.press(F4, "1,200 runs")
+        terminal.press("/grid\r", "800 of")
         history = _keys(terminal, in_history * 3 * repeats)
         table = terminal.press("c", "Experiment")
         curves = terminal.wait_for(CURVE)
@@ -197,7 +204,7 @@ FIGURES = {
     "runs": ("Listing 1,000 runs (under 1 s)", many_runs),
     "model": ("A model of 100 classes and 10,000 images", model),
     "folder": ("A folder of 6,000 photos", folder),
-    "sweep": ("1,000 runs, 800 of them in a sweep", sweep),
+    "sweep": ("1,000 runs, 800 of them in a sweep, and 200 in the queue", sweep),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from birt_engine import RunSummary
 from birt_engine.common import format_bytes, format_duration, format_percent, printable
-from birt_engine.runs import marked_percent, wilson_interval
+from birt_engine.runs import marked_percent
 
 FEW_IMAGES = 500  # an accuracy on fewer is shown with its margin
 
@@ -21,10 +21,7 @@ class RunColumn(NamedTuple):
 
 def interval_of(summary: RunSummary) -> tuple[float, float] | None:
     """The 95% interval of a last accuracy that rests on few images."""
-    accuracy, images = summary.last_accuracy, summary.scored_images
-    if accuracy is None or not images or images >= FEW_IMAGES:
-        return None
-    return wilson_interval(round(accuracy * images / 100), images)
+    return summary.accuracy_interval if (summary.scored_images or 0) < FEW_IMAGES else None
 
 
 def _last_accuracy(summary: RunSummary) -> str:

@@ -50,7 +50,9 @@ class MainScreen(Screen[None]):
         self.tick()
 
     def tick(self) -> None:
-        if self.is_mounted and self.is_current:  # a hidden screen takes no time from training
+        # A hidden screen takes no time from training. Textual calls it current while it lies just
+        # under another, and would repaint all of that one for each of its changes.
+        if self.is_mounted and self.is_current and (self.is_active or self.app.screen.is_modal):
             self.query_one(TopBar).redraw()
             self.poll_changes()
 

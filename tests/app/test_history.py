@@ -1,6 +1,7 @@
 """Looking back: the table of runs, following a run, and comparing."""
 
 import asyncio
+from unittest.mock import patch
 
 from PIL import Image
 
@@ -107,7 +108,11 @@ async def test_marks_end_with_the_comparison():
         recorded_run(overrides={"seed": seed})
     async with using(keys="f4") as user:
         await user.sees("▼ study")
+        history = user.app.screen
         await user.press("space c", "Save best")
+        with patch.object(history, "poll_changes") as poll_changes:
+            history.tick()
+        poll_changes.assert_not_called()  # under another screen, it would only cost time
         await user.press("escape end d", "Delete lone?", lone.id)
 
 

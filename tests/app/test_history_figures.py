@@ -4,7 +4,7 @@ import itertools
 from types import SimpleNamespace
 
 import birt_engine
-from birt_engine.runs import recorder
+from birt_engine.runs import recorder, wilson_interval
 from birt_engine.training import session
 from birt_tui.app.runs.history.table import _name
 from birt_tui.run_columns import RUN_COLUMNS
@@ -23,6 +23,7 @@ def test_the_time_includes_loading(monkeypatch):
 async def test_a_figure_from_few_images_shows_its_margin(finished_photo_run):
     for images, shown in [(21, "76.19 ±21"), (2100, "76.19")]:
         figures = {"last_accuracy": 100 * 16 / 21, "scored_images": images}
+        figures["accuracy_interval"] = wilson_interval(16 * images // 21, images)
         summary = finished_photo_run.summary().model_copy(update=figures)
         assert RUN_COLUMNS["Last"].text(summary) == shown
     async with using() as user:

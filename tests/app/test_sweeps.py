@@ -12,7 +12,7 @@ from birt_engine.runs.recorder import Recorder
 from birt_engine.studies.sweeps import shipped_sweeps
 from tests.app.driving import ENDLESS, save_preset, statuses, using
 from tests.studies.recorded import recorded_run
-from tests.support import AWKWARD_NAMES, call, tiny_preset
+from tests.support import AWKWARD_NAMES, call, tiny_arguments, tiny_preset
 
 
 def series(user, name):
@@ -45,19 +45,6 @@ async def test_a_sweep_is_counted_trained_tabulated_and_exported(tmp_path):
         assert "--against method=birt --out report" in page
     listing = call("sweep", "tiny", "--grid=method=birt,er", "--seeds=0,1", "--dry-run", "--json")
     assert [run["status"] for run in json.loads(listing.stdout)] == ["finished"] * 4
-
-
-@pytest.mark.usefixtures("forked_children")
-async def test_a_sweep_is_stopped_and_resumed_as_one():
-    save_preset("long", ENDLESS)
-    async with using() as user:
-        await user.open_preset("long")
-        await user.press("ctrl+g enter", "0/3 finished", "s Stop")
-        await user.press("s", "Stop 3 runs?")
-        await user.press("y", "3 stopped", "r Resume")
-        await user.press("r", "s Stop")
-        await user.press("s y", "3 stopped")
-    assert statuses() == ["stopped"] * 3
 
 
 async def test_each_variant_has_a_mean_a_band_a_difference_and_a_place_in_the_heat_map():
@@ -139,3 +126,17 @@ async def test_the_best_is_not_chosen_on_test_images_but_the_sweep_can_be_repeat
         (20, "validation"),
         (40, "validation"),
     ]
+
+
+@pytest.mark.usefixtures("forked_children")
+async def test_a_sweep_that_a_shell_started_is_stopped_from_here():
+    assert call("sweep", *tiny_arguments(ENDLESS), "--seeds=0,1", "--detach").status == 0
+    async with using(keys="f4") as user:
+        await user.sees("0/2 finished")
+        await user.press("c", "s Stop")
+        assert "Resume" not in user.screen_text
+        await user.press("s", "Stop 2 runs?")
+        await user.press("y", "2 stopped", "r Resume")
+        await user.press("r", "s Stop")
+        await user.press("s y", "2 stopped")
+    assert statuses() == ["stopped"] * 2

@@ -3,10 +3,8 @@
 import asyncio
 import math
 import time
-from collections import Counter
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import ClassVar
 
 from textual import events, on, work
@@ -21,12 +19,13 @@ from birt_engine.common import counted, format_duration, slug
 from birt_engine.runs import Run
 from birt_engine.studies import reports
 from birt_tui.app.background import in_background
+from birt_tui.app.runs.history.table import draw_progress
 from birt_tui.app.studies import sweep_actions, sweep_views
 from birt_tui.app.studies.sweep_lists import Choices, MemberList, ResultList
 from birt_tui.app.studies.sweep_state import SweepReader
-from birt_tui.app.themes import COLOURS, MUTED
+from birt_tui.app.themes import COLOURS
 from birt_tui.app.widgets.bars import TabBar
-from birt_tui.app.widgets.cells import bar, joined, line, spread, text
+from birt_tui.app.widgets.cells import joined, spread, text
 from birt_tui.app.widgets.chart import Chart
 from birt_tui.app.widgets.dialogs import Question
 from birt_tui.app.widgets.path_prompt import ask_destination
@@ -122,7 +121,7 @@ class SweepScreen(WorkingScreen):
             entries, results = await in_background(self._reader.read)
             if results is None:  # all of its runs have been deleted
                 self._next_read = began
-                if self.is_current:
+                if self.is_active:
                     self.dismiss()
                 return
             for entry in entries:
@@ -146,7 +145,7 @@ class SweepScreen(WorkingScreen):
                 is_live_update, self._curves = curves.keys() == self._curves.keys(), curves
                 self._draw_curves(at_once=not is_live_update)
             now = time.monotonic()
-            self._next_read = now + min(5, max(1, _PAUSE_FOR_A_READ * (now - began)))
+            self._next_read = now + min(5, max(2, _PAUSE_FOR_A_READ * (now - began)))
 
     @on(events.Resize)
     def _arrange(self) -> None:
@@ -168,14 +167,9 @@ class SweepScreen(WorkingScreen):
         self.call_after_refresh(self._draw_results)
 
     def _draw_status(self, size: Size) -> list[Content]:
-        entries = self.members.rows
-        statuses = Counter(entry.status for entry in entries)
-        counts = [f"{statuses.pop('finished', 0)}/{len(entries)} finished"]
-        counts += [f"{count} {status}" for status, count in statuses.most_common(size.width // 40)]
-        seconds = self.app.queue.seconds_left(held) if (held := self._held) else None
-        share = fmean(entry.summary.progress for entry in entries)
-        state = joined([", ".join(counts), f"{format_duration(seconds)} left" if seconds else ""])
-        progress = line(state.stylize(MUTED), " ", bar(share, size.width // 12), f"{share:5.0%}")
+        seconds = self.app.queue.seconds_left(self._held)
+        time_left = f"{format_duration(seconds)} left" if seconds else ""
+        progress = joined([draw_progress(self.members.rows, size.width), time_left])
         return [spread(text(self._sweep or "The marked runs", "bold"), progress, size.width)]
 
     def _draw_curves(self, at_once: bool = True) -> None:

@@ -232,18 +232,20 @@ class RunTable(RowList[Entry | Group]):
         return line(text("● " if row.run.path in self.marked else "  ", WARNING), *cells)
 
     def _draw_group(self, group: Group, width: int) -> Content:
-        statuses = Counter(entry.status for entry in group.entries)
-        finished = statuses.pop("finished", 0)
-        others = [f"{count} {status}" for status, count in statuses.most_common(width // 40)]
-        if group.is_model:
-            counts = f"a model, {counted(finished, 'version')}"
-            state = text(", ".join([counts, *others]) + " ", MUTED)
-        else:
-            counts = ", ".join([f"{finished}/{len(group.entries)} finished", *others])
-            share = fmean(entry.summary.progress for entry in group.entries)
-            state = line(text(counts, MUTED), " ", bar(share, width // 10), f"{share:5.0%} ")
         title = text(f"{'▶' if self._is_folded(group) else '▼'} {group.name}", HEADING)
-        return spread(title, state, width)
+        return spread(title, line(draw_progress(group.entries, width, group.is_model), " "), width)
+
+
+def draw_progress(entries: Sequence[Entry], width: int, is_model: bool = False) -> Content:
+    """How many of these runs have each status, for a line of this width."""
+    statuses = Counter(entry.status for entry in entries)
+    finished = statuses.pop("finished", 0)
+    others = [f"{count} {status}" for status, count in statuses.most_common()][: width // 35]
+    if is_model:
+        return text(", ".join([f"a model, {counted(finished, 'version')}", *others]), MUTED)
+    counts = ", ".join([f"{finished}/{len(entries)} finished", *others])
+    share = fmean(entry.summary.progress for entry in entries)
+    return line(text(counts, MUTED), " ", bar(share, width // 12), f"{share:5.0%}")
 
 
 def _about(entry: Entry, width: int) -> Iterator[Content]:
