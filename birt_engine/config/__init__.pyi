@@ -12,6 +12,7 @@ from .presets.loading import load_template as load_template
 from .presets.loading import parse_assignments as parse_assignments
 from .presets.other_images import for_other_images as for_other_images
 from .presets.relevance import idle_keys as idle_keys
+from .presets.toml_text import describe_settings as describe_settings
 from .presets.toml_text import format_value as format_value
 from .presets.toml_text import to_toml as to_toml
 from .schema.data import Data as Data

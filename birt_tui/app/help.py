@@ -14,10 +14,9 @@ from textual.screen import ModalScreen, Screen
 
 from birt_engine.runs import CAVEATS
 from birt_tui.app.themes import HEADING
-from birt_tui.app.widgets.cells import BLANK, beside, left, line, text, wrapped
+from birt_tui.app.widgets.cells import BLANK, beside, left, line, text, widest, wrapped
 from birt_tui.app.widgets.sheet import Page
 
-_KEY_WIDTH = 13
 _TWO_COLUMNS_FROM = 110
 _MOVING = {"↑ ↓ enter": "Move in a list, and open a row", "tab": "Go to the next pane or field"}
 _MARKS = {
@@ -50,13 +49,13 @@ def _spelled(keys: list[str]) -> str:
 
 
 def _draw_topics(topics: Mapping[str, list[tuple[str, str]]], width: int) -> list[Content]:
-    lines = []
+    lines, key_width = [], widest(names for keys in topics.values() for names, _ in keys) + 2
     for title, keys in topics.items():
         lines += [BLANK, text(title, HEADING)]
         for names, meaning in keys:
-            first, *others = wrapped(meaning, width - _KEY_WIDTH)
-            lines.append(line(left(text(names, "bold"), _KEY_WIDTH), first))
-            lines += [other.pad_left(_KEY_WIDTH) for other in others]
+            first, *others = wrapped(meaning, width - key_width)
+            lines.append(line(left(text(names, "bold"), key_width), first))
+            lines += [other.pad_left(key_width) for other in others]
     return lines[1:]
 
 

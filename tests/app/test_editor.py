@@ -2,6 +2,7 @@
 
 import pytest
 from textual._xterm_parser import XTermParser
+from textual.events import Key
 
 from birt_engine import load_preset
 from birt_engine.config import Draft, find_fields, list_presets, read_header
@@ -18,7 +19,7 @@ async def test_an_error_shows_at_its_field_and_blocks_start_until_mended():
         await user.type("α_t")
         await user.until(lambda: "noise.attention" not in user.screen_text)
         await user.sees("noise.label.probability")
-        await user.press("enter", "probability α_t", "default 0.005")
+        await user.press("enter", "probability α_t", "0.005 if left empty")
         await user.press("5", "× probability", "≤ 1, not 5", "1 problem", "1 unsaved")
         await user.press("ctrl+r")
         assert user.app.screen.query_one("#start").disabled
@@ -117,9 +118,9 @@ async def test_faulty_files_and_folders_are_explained(tmp_path):
 
 async def test_help_the_palette_the_mouse_and_the_remembered_theme():
     async with using() as user:
-        await user.press("f1", "This screen", "ctrl+g       Start a sweep", "ctrl+z       Undo")
+        await user.press("f1", "This screen", " ctrl+g  ", "Start a sweep", "Undo all")
         await user.press("end", "Fine-tuning, along the top")
-        await user.press("escape f3 f1", "1 to 7       Show the panel")
+        await user.press("escape f3 f1", " 1 to 7  ", "Show the panel")
         assert "Start a sweep" not in user.screen_text
         await user.press("escape", "No run is open")
         await user.pilot.click("TopBar", offset=(25, 0))
@@ -141,13 +142,22 @@ def test_a_terminals_late_answers_are_not_typed(monkeypatch):
     assert keys == ["d", "question_mark", "up"]
 
 
+async def test_keys_that_arrive_together_edit_in_their_order():
+    async with using() as user:
+        await user.set("training.epochs", "2")
+        await user.press("ctrl+g", "With your edits: training.epochs=2")
+        for key in ["e", "x", "backspace", "r", "down", "down", "down", "end", "ctrl+u", "7"]:
+            user.app.post_message(Key(key, key if len(key) == 1 else None))
+        await user.sees("digits, method=er, seed 7")
+
+
 async def test_fields_with_no_effect_are_a_key_away():
     async with using(size=(160, 60)) as user:
         form = user.app.screen.form
         assert "model.stem_channels" in form.hidden
         await user.sees("▶ noise.label", "▶ memory", "about ", "A guess")
         await form.go_to("method")
-        await user.press("enter end enter", "has no gates")
+        await user.press("enter end enter", "has no noise")
         assert not any(f"▶ {table}" in user.screen_text for table in ("noise", "memory", "lwf"))
         await user.press("ctrl+l", "skip_unreadable", "every setting")
         assert all(section.display for section in form.sections)

@@ -87,8 +87,8 @@ async def test_compare_shows_curves_figures_and_only_what_differs():
         await user.press("space c", "Not comparable", "50.00", "60.00")
         charts = user.app.screen.query(Chart)
         await user.until(lambda: [len(chart.figure.series) for chart in charts] == [2, 2])
-        await user.press("5", "Settings that differ", "│ finetune.source")
-        assert "training.epochs" not in user.screen_text
+        await user.press("5", "│ finetune.source", "The same in all", "memory.size=20")
+        assert "│ memory.size " not in user.screen_text
         await user.press("escape home enter", "Noise firing", "* fine-tuned on", "v evaluated on")
         await user.press("5", "beyond the memory", "evaluated on validation")
 

@@ -52,7 +52,7 @@ async def test_each_variant_has_a_mean_a_band_a_difference_and_a_place_in_the_he
     async with using(keys="f4") as user:
         await user.sees("▼ study")
         labels = [f"━━ {m}, memory.size={size}" for m in ("ER", "DER++") for size in (20, 40)]
-        await user.press("c", *labels, "30.00 ± 10.00")
+        await user.press("c", *labels, "30.00 ± 10.00", "★62.00 ± 16.00", "2.5 kB")
         er, *others = await user.until(lambda: series(user, "accuracy"))
         assert len(others) == 3
         assert (er.ys, er.lows, er.highs) == (
@@ -135,6 +135,7 @@ async def test_a_sweep_that_a_shell_started_is_stopped_from_here():
         await user.sees("0/2 finished")
         await user.press("c", "s Stop")
         assert "Resume" not in user.screen_text
+        await user.press("p", "2 paused", "p Continue")
         await user.press("s", "Stop 2 runs?")
         await user.press("y", "2 stopped", "r Resume")
         await user.press("r", "s Stop")

@@ -294,7 +294,13 @@ def test_the_page_holds_the_tables_the_figures_and_its_command(tmp_path):
     assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
     assert page.count("<img") == len(list((tmp_path / "out").glob("*.svg"))) == 5
     command = shlex.join(["birt-tui", "report", "study", *options, "out"])
-    for shown in (f"<td>{html.escape(name)}</td>", "Difference from DER++", "+10.00", command):
+    for shown in (
+        f"<td>{html.escape(name)}</td>",
+        "Difference from DER++",
+        "+10.00",
+        "memory.size=20",
+        command,
+    ):
         assert shown in page
     assert "method=derpp" not in (tmp_path / "out" / "accuracy.svg").read_text()
 

@@ -15,6 +15,7 @@ from .formats import render as render
 from .grouping import report_by_run as report_by_run
 from .grouping import report_by_settings as report_by_settings
 from .labels import distinct_names as distinct_names
+from .labels import shared_settings as shared_settings
 from .measures import Estimate as Estimate
 from .measures import default_measures as default_measures
 from .measures import heading as heading
@@ -27,6 +28,7 @@ from .rows import CONFIDENCE as CONFIDENCE
 from .rows import Difference as Difference
 from .rows import Report as Report
 from .rows import Row as Row
+from .rows import best_row as best_row
 from .rows import find_row as find_row
 from .rows import paired_difference as paired_difference
 from .selection import Selection as Selection

@@ -20,7 +20,7 @@ from birt_engine.studies.reports.curves import (
     grid_of,
     loss_points,
 )
-from birt_engine.studies.reports.measures import Estimate, format_measure, heading
+from birt_engine.studies.reports.measures import Estimate, format_measure, heading, is_less_better
 from birt_engine.studies.reports.plot_style import figure_style, plot_text
 from birt_engine.studies.reports.rows import CONFIDENCE, Report, Row, paired_difference
 
@@ -165,7 +165,7 @@ def loss_figure(rows: Sequence[Row]) -> Figure:
         tasks = len(row.example.tasks)
         for task in range(tasks):
             within = [{x: y for x, y in each.items() if round(x) == task + 1} for each in by_seed]
-            _plot_with_band(axes, within, f"C{task}", "")
+            _plot_with_band(axes, within, f"C{task}", "", most=math.inf)
         axes.set(xlim=(0.5, tasks + 0.5), ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.supxlabel("Task, from its first step to its last", fontsize="medium")
@@ -206,7 +206,8 @@ def differences_figure(rows: Sequence[Row], reference: Row, measures: Sequence[s
             if mean is not None:
                 reach = None if high is None else high - mean
                 axes.errorbar(mean, place, xerr=reach, fmt="C0o", markersize=4, capsize=3)
-        axes.set_title(plot_text(heading(key), _TITLE_WIDTH // 2))
+        sense = "\n(less is better)" if is_less_better(key) else ""
+        axes.set_title(plot_text(heading(key), _TITLE_WIDTH // 2) + sense)
     panels[0].set_yticks(range(len(rows)), [plot_text(r.title, _TITLE_WIDTH, 2) for r in rows])
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     caption = f"Difference from {reference.title}, paired by seed, with {CONFIDENCE:.0%} intervals"
@@ -273,11 +274,14 @@ def _title(row: Row, with_seeds: bool = True) -> str:
     return plot_text(row.title + suffix, _TITLE_WIDTH)
 
 
-def _plot_with_band(axes: Axes, by_seed: Iterable[Points], colour: str, marker: str) -> None:
+def _plot_with_band(
+    axes: Axes, by_seed: Iterable[Points], colour: str, marker: str, most: float = 100
+) -> None:
     x, mean, spread = map(np.array, band_of(by_seed))
     axes.plot(x, mean, color=colour, marker=marker, markersize=4, linewidth=1.3)
     if spread.any():
-        axes.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
+        edges = (mean - spread).clip(-most if mean.min() < 0 else 0), (mean + spread).clip(max=most)
+        axes.fill_between(x, *edges, color=colour, alpha=0.2, linewidth=0)
 
 
 def _add_warnings(figure: Figure, warnings: Sequence[str]) -> None:

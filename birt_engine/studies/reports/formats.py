@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from birt_engine.common.text import slug
 from birt_engine.studies.reports.records import to_csv, to_json
 from birt_engine.studies.reports.rows import Report
 from birt_engine.studies.reports.tables import Table, lay_out_all
@@ -33,7 +34,11 @@ def render(report: Report, table_format: str, measures: Sequence[str]) -> str:
     if table_format in ("csv", "json"):
         return {"csv": to_csv, "json": to_json}[table_format](report)
     tables = lay_out_all(report, measures)
-    return {"markdown": _to_markdown, "latex": _to_latex}[table_format](tables)
+    if table_format == "markdown":
+        return _to_markdown(tables)
+    name = slug(report.rows[0].example.sweep or report.rows[0].example.id)
+    floats = (_latex_table(table, f"tab:{name}-{n}") for n, table in enumerate(tables, 1))
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *floats])
 
 
 def _to_markdown(tables: Sequence[Table]) -> str:
@@ -59,18 +64,14 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
 
-def _to_latex(tables: Sequence[Table]) -> str:
-    return "\n".join([r"% Needs \usepackage{booktabs}.", *map(_latex_table, tables)])
-
-
-def _latex_table(table: Table) -> str:
+def _latex_table(table: Table, label: str) -> str:
     """Each table floats to a place of its own, so each repeats the warnings."""
     columns = ("l" * table.text_columns).ljust(len(table.headings), "r")
     remarks = [_latex_text(remark) + r"\par" for remark in [*table.notes, *table.warnings]]
     body = [
         r"\centering\small\setlength{\tabcolsep}{3pt}",  # so that it fits an article's width
         rf"\caption{{{_latex_text(table.caption)}}}",
-        r"\smallskip",
+        rf"\label{{{label}}}\smallskip",
         rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
         r"\toprule",
         _latex_line(table.headings),

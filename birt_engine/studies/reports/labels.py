@@ -1,5 +1,6 @@
 """Names a report's rows, and runs that share a name, by what tells them apart."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +8,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from birt_engine.common.errors import InputError
-from birt_engine.config.presets.fields import differing_settings, is_deciding, settings_of
+from birt_engine.config.presets.fields import (
+    differing_settings,
+    is_deciding,
+    preset_fields,
+    settings_of,
+)
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.relevance import idle_keys
 from birt_engine.config.presets.toml_text import describe_settings
@@ -89,6 +95,17 @@ def distinct_names(summaries: Iterable[RunSummary]) -> dict[str, str]:
             for runs, settings in zip(alike, _describe(presets, keys)[0], strict=True):
                 names |= {summary.id: _join(name, settings) for summary in runs}
     return names
+
+
+def shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
+    """Those that all rows have, and that are not the default. A path is cut to its last name."""
+    fields, preset = preset_fields(), rows[0].example.preset
+    keys = [k for k in fields if is_deciding(k) and k != "seed" and k not in rows[0].settings]
+    return {
+        key: os.path.basename(value) if os.path.isabs(str(value)) else value
+        for key, value in _settings_in_use(preset, keys).items()
+        if value != fields[key].default
+    }
 
 
 def plug_in_source(summary: RunSummary) -> str | None:

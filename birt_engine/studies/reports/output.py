@@ -7,8 +7,9 @@ from xml.etree.ElementTree import Element
 
 from birt_engine.common import page
 from birt_engine.common.outputs import write_files
-from birt_engine.config.presets.toml_text import format_value
+from birt_engine.config.presets.toml_text import describe_settings
 from birt_engine.studies.reports.formats import render
+from birt_engine.studies.reports.labels import shared_settings
 from birt_engine.studies.reports.measures import meaning
 from birt_engine.studies.reports.rows import Report
 from birt_engine.studies.reports.tables import lay_out_all
@@ -63,8 +64,10 @@ def _page_blocks(
         [
             row.title,
             ", ".join(f"{s.id} (seed {s.preset.seed})" for s in row.summaries),
-            ", ".join(f"{k}={format_value(v)}" for k, v in row.settings.items() if v is not None),
+            describe_settings(row.settings),
         ]
         for row in report.rows
     ]
     yield page.table(["Experiment", "Runs", "Settings that differ"], rows, text_columns=3)
+    shared = describe_settings(shared_settings(report.rows))
+    yield page.element("p", f"All runs share these settings, beside the defaults: {shared}.")

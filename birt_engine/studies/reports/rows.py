@@ -12,7 +12,7 @@ from birt_engine.common.errors import InputError
 from birt_engine.runs.caveats import addition_notes
 from birt_engine.runs.events import Status
 from birt_engine.runs.summary import RunSummary
-from birt_engine.studies.reports.measures import Estimate, estimate, measure
+from birt_engine.studies.reports.measures import OWN, Estimate, estimate, is_less_better, measure
 from birt_engine.studies.reports.selection import Entry
 
 CONFIDENCE = 0.95
@@ -127,6 +127,15 @@ def paired_difference(row: Row, reference: Row, key: str) -> Difference:
     reach = error * float(stdtrit(pairs - 1, (1 + CONFIDENCE) / 2))
     p = 2 * float(stdtr(pairs - 1, -abs(mean) / error)) if error else None
     return Difference(pairs, mean, mean - reach, mean + reach, p)
+
+
+def best_row(rows: Sequence[Row], key: str) -> Row | None:
+    """None for a tie, for a lone row, and for a method's own metric, which has no known sense."""
+    means = {row: found.mean for row in rows if (found := row.estimate(key))}
+    if len(means) < 2 or key.startswith(OWN):
+        return None
+    first, second, *_ = sorted(means, key=means.__getitem__, reverse=not is_less_better(key))
+    return first if means[first] != means[second] else None
 
 
 def listed(names: Iterable[str]) -> str:

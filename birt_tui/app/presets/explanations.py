@@ -79,7 +79,9 @@ def draw_plan(plan: Plan, time: Forecast | None, size: Size) -> list[Content]:
 def _gates(plan: Plan, width: int) -> Iterator[Content]:
     yield text("Expected firings", HEADING)
     if not any(gate.chances for gate in plan.gates.values()):
-        reason = "they begin with task 2" if plan.gates else f"{plan.preset.method} has no gates"
+        reason = (
+            "noise begins with task 2" if plan.gates else f"{plan.preset.traits.title} has no noise"
+        )
         yield from paragraphs(f"None: {reason}.", width, MUTED)
         return
     for name, gate in plan.gates.items():
@@ -108,7 +110,7 @@ def draw_field_help(
 ) -> list[Content]:
     facts = [
         text(field.allowed, MUTED),
-        text(f"default {value_text(field.default) or 'unset'}", MUTED),
+        text(f"{value_text(field.default) or 'unset'} if left empty", MUTED),
         text(f"was {value_text(saved) or 'unset'}" if is_changed else "", WARNING),
         text("no effect with these settings" if is_idle else "", WARNING),
     ]

@@ -21,6 +21,7 @@ from textual.widgets import Checkbox, Input, Select
 from birt_engine.config import Draft, PresetField, preset_fields
 from birt_tui.app.themes import ERROR, MUTED, WARNING
 from birt_tui.app.widgets.cells import BLANK, left, line, text, value_text, wrapped
+from birt_tui.app.widgets.dialogs import TextField
 
 _UNSET = "unset"
 DESCRIBED_FROM = 66  # the row's width
@@ -29,7 +30,7 @@ _DESCRIPTION_COLUMN = 44
 _SYMBOL = re.compile(r"\(([^\W\d_](?:_\w|\d)?)\)")
 
 
-class TextControl(Input):
+class TextControl(TextField):
     def __init__(self, field: PresetField, setting: Any) -> None:
         super().__init__(
             value_text(setting),
@@ -37,7 +38,6 @@ class TextControl(Input):
             restrict=r"[^\x00-\x1f\x7f-\x9f]*",
             compact=True,
         )
-        self.cursor_blink = False
 
     def put(self, setting: Any) -> None:
         self.value = value_text(setting)

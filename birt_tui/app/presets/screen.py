@@ -150,11 +150,7 @@ class PresetsScreen(MainScreen):
     def action_sweep(self) -> None:
         from birt_tui.app.studies.sweep_form import SweepForm
 
-        field = self._focused_field
-        is_variable = field and field.key not in ("name", "seed")
-        self.app.push_screen(
-            SweepForm(self.draft, field.key if field and is_variable else "method")
-        )
+        self.app.push_screen(SweepForm(self.draft))
 
     def action_show_all(self) -> None:
         self.form.shows_all = not self.form.shows_all

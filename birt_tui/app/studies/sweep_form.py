@@ -19,7 +19,14 @@ from textual.widgets import Checkbox, Input, Static
 
 from birt_engine import InputError
 from birt_engine.common import counted
-from birt_engine.config import Draft, anchor_path, find_fields, preset_fields, read_header
+from birt_engine.config import (
+    Draft,
+    anchor_path,
+    describe_settings,
+    find_fields,
+    preset_fields,
+    read_header,
+)
 from birt_engine.studies import sweeps
 from birt_engine.studies.reports import Forecast, forecast_time, paced_runs
 from birt_engine.training import plan_run
@@ -42,13 +49,19 @@ from birt_tui.app.widgets.cells import (
     widest,
     wrapped,
 )
-from birt_tui.app.widgets.dialogs import FIELD_KEYS, frame, labelled
+from birt_tui.app.widgets.dialogs import FIELD_KEYS, TextField, frame, labelled
 from birt_tui.app.widgets.sheet import Page
 
 _LISTED = 100
-_TUNING = {
-    False: "No: score on the test images. Space changes it.",
-    True: "Yes: score on validation images, to save the best settings.",
+_SCORED_ON = {
+    False: "● test images  ○ validation images",
+    True: "○ test images  ● validation images",
+}
+_HINTS = {
+    "seeds": "Each experiment is trained once with each of these seeds. 0-4 means the five seeds "
+    "from 0 to 4, and so does 0,1,2,3,4.",
+    "scored-on": "Space changes it. Choose validation images if you want to save the best "
+    "settings, since those that are chosen on test images look better than they are.",
 }
 _OFTEN_VARIED = ["method", "memory.size", "training.learning_rate", "training.epochs", "data.tasks"]
 
@@ -79,7 +92,7 @@ class SweepRequest(NamedTuple):
 class SweepPreview(NamedTuple):
     sweep: sweeps.Sweep
     seeds: int
-    settled: int
+    existing: int
     time: Forecast
 
 
@@ -102,16 +115,16 @@ def preview_sweep(request: SweepRequest) -> SweepPreview:
     paced_by = max((each.runs for each in untrained), default=0)
     time = Forecast(loading + encoding + training, encoding, paced_by, loading)
     seeds = len({trial.preset.seed for trial in sweep.trials})
-    return SweepPreview(sweep, seeds, len(sweep.trials) - len(untrained), time)
+    return SweepPreview(sweep, seeds, sum(t.identity in existing for t in sweep.trials), time)
 
 
 def draw_summary(preview: SweepPreview, size: Size) -> list[Content]:
-    sweep, seeds, settled, time = preview
+    sweep, seeds, existing, time = preview
     runs = len(sweep.trials)
     parts = f"{counted(runs // seeds, 'experiment')} × {counted(seeds, 'seed')}"
     facts: list[Piece] = [
         text(f"{counted(runs, 'run')}: {parts}", HEADING),
-        f"{settled:,} done already" if settled else "",
+        f"{existing:,} of them made already" if existing else "",
         text(rough_time(time.seconds) if time.seconds else "", "bold"),
         text(time_basis(time) if time.seconds else "", MUTED),
     ]
@@ -137,7 +150,8 @@ def _axis_hint(typed: str, width: int) -> list[Content]:
     """The values of the key that is typed, or else the keys that it may be."""
     key, fields = typed.partition("=")[0].strip(), preset_fields()
     if field := fields.get(key):
-        about = f"{described(field)} List values with commas between them. Each is {field.allowed}."
+        about = f"List the values with commas between them. Each is {field.allowed}."
+        about = about if key == "method" else f"{described(field)} {about}"
         return paragraphs(about, width, MUTED)
     found = find_fields(key)[: len(_OFTEN_VARIED)] if key else _OFTEN_VARIED
     hint = paragraphs("Type KEY=A,B to try each value. → completes a key.", width, MUTED)
@@ -158,35 +172,35 @@ class SweepForm(ModalScreen[None]):
     if TYPE_CHECKING:
         app: BaseApp
 
-    def __init__(self, draft: Draft, key: str) -> None:
-        """`key` is offered as the one to vary."""
+    def __init__(self, draft: Draft) -> None:
         super().__init__()
         self._draft, self._is_starting = draft, False
-        self._offered_axis = f"{key}={value_text(draft.values[key])},"
+        self._offered_axis = f"method={value_text(draft.values['method'])},"
         self._preview: SweepPreview | InputError | None = None
         keys = SuggestFromList([f"{key}=" for key in preset_fields()])
         files = SuggestFromList(sweeps.shipped_sweeps())
-        field = partial(Input, compact=True, select_on_focus=False)
+        field = partial(TextField, compact=True, select_on_focus=False)
         self._axes = [
             field(self._offered_axis, "A setting and its values: KEY=A,B", suggester=keys),
             field("", "Another, such as memory.size=100,200", suggester=keys),
             field("", "A third", suggester=keys),
         ]
-        self._seeds = Input("0-2", "The preset's. Write 0,1,2 or 0-4.", compact=True)
+        self._seeds = TextField("0-2", "The preset's seed", id="seeds", compact=True)
         self._file = field("", "Named variants: a built-in file's name, or a path", suggester=files)
         self._title = field("", "Made from its settings")
         self._jobs = field(
             "", "Runs at once. The default is one for each GPU.", restrict=r"\d{0,3}"
         )
         is_tuning = bool(draft.values["data.validation_share"])
-        self._validation = Checkbox(_TUNING[is_tuning], is_tuning, compact=True)
-        self._validation.BUTTON_INNER = "✓"
+        self._validation = Checkbox(_SCORED_ON[is_tuning], is_tuning, id="scored-on", compact=True)
+        self._validation.BUTTON_LEFT = self._validation.BUTTON_INNER = ""
+        self._validation.BUTTON_RIGHT = ""
 
     def compose(self) -> ComposeResult:
         with frame(f"Sweep {self._draft.title}", "↑ ↓ fields · enter starts · esc"):
             yield from map(labelled, ("Vary", "and", "and"), self._axes)
             yield labelled("Seeds", self._seeds)
-            yield Horizontal(Static("Tune"), self._validation, classes="labelled")
+            yield Horizontal(Static("Score on"), self._validation, classes="labelled")
             yield labelled("File", self._file)
             yield labelled("Name", self._title)
             yield labelled("Jobs", self._jobs)
@@ -203,7 +217,7 @@ class SweepForm(ModalScreen[None]):
     @on(Checkbox.Changed)
     @work(exclusive=True, group="preview")
     async def _count_runs(self) -> None:
-        self._preview, self._validation.label = None, _TUNING[self._validation.value]
+        self._preview, self._validation.label = None, _SCORED_ON[self._validation.value]
         self._explain()
         await asyncio.sleep(TYPING_SECONDS)
         try:
@@ -218,13 +232,16 @@ class SweepForm(ModalScreen[None]):
 
     def _draw(self, size: Size) -> list[Content]:
         """What the sweep comes to, help with the field in hand, and then every run."""
-        preview, names, hint = self._preview, [], []
+        preview, names = self._preview, []
+        hint = paragraphs(_HINTS.get(getattr(self.focused, "id", ""), ""), size.width, MUTED)
         if isinstance(preview, SweepPreview):
             summary, names = draw_summary(preview, size), _names(preview.sweep)
         elif preview:
             summary = paragraphs(f"× {preview.message}", size.width, ERROR)
         else:
             summary = [text("Counting the runs…", MUTED)]
+        if changes := self._draft.changes:
+            summary += paragraphs(f"With your edits: {describe_settings(changes)}", size.width)
         if self._file.has_focus:
             hint = _file_hint(size.width)
         for axis in (axis for axis in self._axes if axis.has_focus):

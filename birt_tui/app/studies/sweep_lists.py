@@ -7,6 +7,7 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Size
 
+from birt_engine.common import format_percent
 from birt_engine.studies import reports
 from birt_tui.app.runs.history.columns import COLUMNS
 from birt_tui.app.runs.history.scanner import Entry
@@ -16,6 +17,7 @@ from birt_tui.app.themes import COLOURS, ERROR, FAINT, HEADING, MUTED, series_co
 from birt_tui.app.widgets.cells import joined, left, line, right, spread, status_badge, text
 from birt_tui.app.widgets.row_list import RowList
 
+BEST = "★"
 _FIRST_MEASURE = 2  # among the table's columns, after the label and the number of seeds
 
 
@@ -53,23 +55,25 @@ class ResultList(RowList[reports.Row]):
         return [(row, series_colour(n)) for n, row in enumerate(self.rows[start:][:count], start)]
 
     def _line(self, results: Results, cells: list[str], styles: tuple[str, str]) -> Content:
-        """Earlier measures give way, so that the chosen one and the next two columns have room."""
+        """The label, the seeds and the memory always show, with the measures that have room."""
         width = self.scrollable_content_region.width - 5
-        widths = [each + 2 for each in results.widths]
-        widths[1] = max(widths[1], 5)
-        chosen, label_width = _FIRST_MEASURE + self._choices.measure, min(widths[0], width * 2 // 5)
-        room, first = width - label_width - widths[1], _FIRST_MEASURE
-        while first < chosen and sum(widths[first : chosen + 3]) > room:
-            first += 1
-        shown = [c for c in range(first, len(widths)) if sum(widths[first : c + 1]) <= room]
-        label_width = min(widths[0], width - sum(widths[c] for c in [1, *shown]))
-        figures = (right(text(cells[c], styles[c == chosen]), widths[c]) for c in [1, *shown])
+        widths = [max(each + 2, 5) for each in results.widths]
+        chosen, memory = _FIRST_MEASURE + self._choices.measure, len(widths) - 2
+        room = width - min(widths[0], width * 2 // 5) - widths[1] - widths[memory]
+        starts = range(_FIRST_MEASURE, chosen)
+        first = next((c for c in starts if sum(widths[c : chosen + 1]) <= room), chosen)
+        measures = [
+            c for c in range(first, memory) if c <= chosen or sum(widths[first : c + 1]) <= room
+        ]
+        shown = [1, *measures, memory, *([memory + 1] if sum(widths) <= width else [])]
+        label_width = min(widths[0], width - sum(widths[c] for c in shown))
+        figures = (right(text(cells[c], styles[c == chosen]), widths[c]) for c in shown)
         return line(left(text(cells[0], styles[0]), label_width), *figures)
 
     def draw_heading(self, _: Size) -> list[Content]:
         if not (results := self.results):
             return [text(" Reading the runs…", MUTED)]
-        styles = f"bold {MUTED}", f"{HEADING} underline"
+        styles = f"bold {MUTED}", HEADING
         return [line("    ", self._line(results, results.table.headings, styles))]
 
     def draw_row(self, row: reports.Row, width: int) -> Content:
@@ -78,6 +82,8 @@ class ResultList(RowList[reports.Row]):
         cells = list(self.results.table.cells[place])
         if self.results.report.by_seeds and row.unfinished:
             cells[1] += f"/{len({summary.preset.seed for _, summary in row.entries})}"
+        for column, best in enumerate(self.results.best, _FIRST_MEASURE):
+            cells[column] = f"{BEST}{cells[column]}" if row is best else cells[column]
         is_drawn = place // COLOURS == self.cursor // COLOURS
         is_drawn = is_drawn and row.label not in self._choices.hidden
         key = text("━━ ", series_colour(place)) if is_drawn else text("·· ", FAINT)
@@ -89,6 +95,8 @@ class MemberList(RowList[Entry]):
     BINDINGS: ClassVar = [Binding("enter", "choose", "Open", key_display="↵", tooltip="Open a run")]
 
     def draw_row(self, row: Entry, width: int) -> Content:
-        state = line(left(status_badge(row.status), 14), right(COLUMNS["Last"].draw(row), 10), " ")
+        last = row.summary.last_accuracy  # without its margin, as ± means a deviation here
+        figure = COLUMNS["Last"].draw(row) if last is None else text(format_percent(last), "bold")
+        state = line(left(status_badge(row.status), 14), right(figure, 10), " ")
         cause = row.summary.cause if row.status in ("failed", "diverged") else None
         return spread(joined([row.name, text(cause or "", ERROR)]), state, width)

@@ -21,8 +21,8 @@ from birt_engine.studies import reports
 from birt_tui.app.background import in_background
 from birt_tui.app.runs.history.table import draw_progress
 from birt_tui.app.studies import sweep_actions, sweep_views
-from birt_tui.app.studies.sweep_lists import Choices, MemberList, ResultList
-from birt_tui.app.studies.sweep_state import SweepReader
+from birt_tui.app.studies.sweep_lists import BEST, Choices, MemberList, ResultList
+from birt_tui.app.studies.sweep_state import Results, SweepReader
 from birt_tui.app.themes import COLOURS
 from birt_tui.app.widgets.bars import TabBar
 from birt_tui.app.widgets.cells import joined, spread, text
@@ -45,9 +45,11 @@ class SweepScreen(WorkingScreen):
     AUTO_FOCUS = "ResultList"
     BINDINGS: ClassVar = [
         Binding("left", "measure(-1)", "Earlier measure", False, priority=True, tooltip=_MEASURE),
-        Binding("right", "measure(1)", "Measure", True, "←→", priority=True, tooltip=_MEASURE),
+        Binding("right", "measure(1)", "Measures", True, "←→", priority=True, tooltip=_MEASURE),
         Binding("b", "save_best", "Save best", tooltip="Save the best row's settings as a preset"),
         Binding("x", "export", "Export", tooltip="Write the tables, the figures and an HTML page"),
+        Binding("p", "pause", "Pause", tooltip="Pause these runs, or let them go on"),
+        Binding("p", "proceed", "Continue", tooltip="Pause these runs, or let them go on"),
         Binding("s", "stop", "Stop", tooltip="Save and stop these runs"),
         Binding("r", "resume", "Resume", tooltip="Carry on with the runs that are unfinished"),
         Binding("escape,f4", "back", "Back", tooltip="Go back to the history"),
@@ -69,7 +71,9 @@ class SweepScreen(WorkingScreen):
         self.table, self.members = ResultList(self._choices), MemberList("members", "pane")
         self._page = 0
         self._curves: dict[str, tuple[reports.Band, reports.Band]] = {}
-        self._possible = dict.fromkeys(("stop", "resume", "export", "save_best"), False)
+        self._possible = dict.fromkeys(
+            ("pause", "proceed", "stop", "resume", "export", "save_best"), False
+        )
         self._next_read, self._reading = 0.0, asyncio.Lock()
 
     def compose_body(self) -> ComposeResult:
@@ -93,7 +97,7 @@ class SweepScreen(WorkingScreen):
         yield Sheet(id="sweep-warning", classes="line")
 
     def on_mount(self) -> None:
-        self.query_one("#settings").border_title = "Settings that differ"
+        self.query_one("#settings").border_title = "Settings"
         self.query_one("#notes").border_title = "Notes"
         self._arrange()
 
@@ -131,14 +135,7 @@ class SweepScreen(WorkingScreen):
             if results is not self.table.results:
                 self.table.show(results)
                 self._arrange()
-            has_results = any(row.counted for row in results.report.rows)
-            self._possible = {
-                "stop": bool(self._held),
-                "resume": bool(self._resumable),
-                "label": results.report.by_seeds,
-                **dict.fromkeys(("export", "save_best"), has_results),
-            }
-            self.offer_actions()
+            self._offer(results)
             rows = [row for row, _ in self.table.around_cursor(COLOURS)]
             curves = await in_background(partial(self._reader.curves, rows))
             if curves != self._curves:
@@ -198,7 +195,7 @@ class SweepScreen(WorkingScreen):
                 sweep_views.draw_differences, around(_DIFFERENCES_AT_ONCE), reference, key
             ),
             "heat-map": partial(sweep_views.draw_heat_map, results.grid, key),
-            "settings": partial(sweep_views.draw_settings, around(COLOURS)),
+            "settings": partial(sweep_views.draw_settings, around(COLOURS), results.shared),
             "notes": partial(sweep_views.draw_notes, results),
             "sweep-warning": partial(sweep_views.draw_first_warning, results.report.warnings),
         }
@@ -211,7 +208,7 @@ class SweepScreen(WorkingScreen):
         )
         kind = "Mean ± standard deviation" if results.report.by_seeds else "Results"
         titles = {
-            "means": f"{kind}, % on the {' or '.join(sorted(splits))} images",
+            "means": f"{kind}, % on the {' or '.join(sorted(splits))} images. {BEST} is best",
             "differences": f"{measure}: difference from {reference.title if reference else '…'}",
             "heat-map": f"{measure}: brighter is better",
         }
@@ -273,6 +270,20 @@ class SweepScreen(WorkingScreen):
         runs = (entry.run for entry in self.members.rows if entry.status in RESUMABLE)
         return [run for run in runs if not self.app.queue.holds(run)]
 
+    def _offer(self, results: Results) -> None:
+        has_results = any(row.counted for row in results.report.rows)
+        held = [entry.status for entry in self.members.rows if self.app.queue.holds(entry.run)]
+        is_paused = "paused" in held or "pausing" in held
+        self._possible = {
+            "pause": bool(held) and not is_paused,
+            "proceed": is_paused,
+            "stop": bool(held),
+            "resume": bool(self._resumable),
+            "label": results.report.by_seeds,
+            **dict.fromkeys(("export", "save_best"), has_results),
+        }
+        self.offer_actions()
+
     def possible_actions(self) -> dict[str, bool]:
         return self._possible  # kept from the last read, since it is asked for at every key
 
@@ -283,6 +294,12 @@ class SweepScreen(WorkingScreen):
         if await self.app.push_screen_wait(question):
             self.app.queue.stop(self._held)
             self._read()
+
+    def action_pause(self) -> None:
+        self.app.queue.pause(self._held)
+
+    def action_proceed(self) -> None:
+        self.app.queue.proceed(self._held)
 
     def action_resume(self) -> None:
         self.app.submit_all(self._resumable)
@@ -304,7 +321,7 @@ class SweepScreen(WorkingScreen):
 
     @work
     async def action_export(self) -> None:
-        hint = "It gets report.html, the tables as Markdown, CSV, LaTeX and JSON, and the figures."
+        hint = "Name a folder for report.html, the tables in four formats, and the figures."
         suggestion = Path(f"{slug(self._sweep or 'runs')}-report")
         folder = await ask_destination(self.app, "Export the report", hint, suggestion)
         if folder and (results := self.table.results):

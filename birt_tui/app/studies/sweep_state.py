@@ -30,6 +30,8 @@ class Results:
     table: reports.Table
     widths: list[int]  # of the table's columns
     grid: reports.Grid | None
+    best: list[reports.Row | None]  # by each measure
+    shared: dict[str, object]  # the settings that all rows have
 
 
 class SweepReader:
@@ -72,7 +74,9 @@ class SweepReader:
         widths = [widest(column) for column in zip(table.headings, *table.cells, strict=True)]
         if sum(len(row.counted) > 1 for row in report.rows) > 1:
             import scipy.special  # noqa: F401, as a key would otherwise wait for it
-        return Results(report, measures, table, widths, reports.grid_of(report.rows))
+        best = [reports.best_row(report.rows, key) for key in measures]
+        grid, shared = reports.grid_of(report.rows), reports.shared_settings(report.rows)
+        return Results(report, measures, table, widths, grid, best, shared)
 
     def curves(self, rows: Sequence[reports.Row]) -> dict[str, tuple[reports.Band, reports.Band]]:
         """The accuracy and the loss of each of these rows, by its label."""

@@ -1,13 +1,13 @@
 """Draws the sweep screen's curves, differences, heat map, settings and notes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from textual.content import Content
 from textual.geometry import Size
 
 from birt_engine.common import format_duration
-from birt_engine.config import differing_settings
+from birt_engine.config import describe_settings, differing_settings
 from birt_engine.studies import reports
 from birt_engine.studies.reports import Band, Row
 from birt_tui.app.runs.panels.heat_map import shade
@@ -32,8 +32,9 @@ Coloured = Sequence[tuple[Row, str]]
 _GAP = 2
 _NARROWEST, _WIDEST = 14, 34  # a column of settings
 _HOW_TO_READ = (
-    "Runs of the same seed are compared. An interval that holds 0 does not show which is better. "
-    "Enter compares against the table's row at the cursor."
+    "Runs of the same seed are compared. If an interval holds 0, these seeds do not show which is "
+    "better. To add seeds, make the same sweep again with more of them. Enter compares with the "
+    "table's row at the cursor."
 )
 _NO_GRID = (
     "A heat map needs a sweep over exactly two settings. To make one, fill in two of the Vary "
@@ -58,7 +59,7 @@ def loss_figure(
 def _series(band: Band, colour: str, most: float) -> Series:
     """The band ends at 0 and at `most`, as its measure does."""
     pairs = list(zip(band.means, band.spreads, strict=True))
-    lows = [max(0, mean - std) for mean, std in pairs]
+    lows = [max(0, mean - std) if mean >= 0 else mean - std for mean, std in pairs]
     highs = [min(most, mean + std) for mean, std in pairs]
     return Series(band.xs, band.means, colour, lows, highs)
 
@@ -135,7 +136,7 @@ def draw_heat_map(grid: reports.Grid | None, key: str, size: Size) -> list[Conte
     return lines
 
 
-def draw_settings(rows: Coloured, size: Size) -> list[Content]:
+def draw_settings(rows: Coloured, shared: Mapping[str, object], size: Size) -> list[Content]:
     settings = differing_settings(row.example.preset for row, _ in rows)
     if any(len(row.entries) > 1 for row, _ in rows):
         settings.pop("seed", None)
@@ -155,7 +156,8 @@ def draw_settings(rows: Coloured, size: Size) -> list[Content]:
     times = [[summary.total_seconds for summary in row.summaries] for row, _ in rows]
     means = [format_duration(sum(each) / len(each)) if each else "–" for each in times]
     lines += draw(text("Time of a run", MUTED), means)
-    return lines if settings else [*lines, text("Their settings are the same.", MUTED)]
+    lines += [BLANK, text("The same in all, beside the defaults", HEADING)]
+    return lines + paragraphs(describe_settings(shared), size.width)
 
 
 def draw_notes(results: Results, size: Size) -> list[Content]:

@@ -22,7 +22,7 @@ from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 _CELLS_PER_SECOND = 1500  # a larger chart is redrawn less often
 _LABEL_WIDTH = 7
-_BAND_STRENGTH = 0.25
+_BAND_STRENGTH = 0.32
 _Edge = list[tuple[float, float]]
 
 

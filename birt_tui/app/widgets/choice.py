@@ -14,7 +14,7 @@ from birt_engine import InputError
 from birt_engine.models import checked_name
 from birt_tui.app.themes import MUTED, WARNING
 from birt_tui.app.widgets.cells import spread, text
-from birt_tui.app.widgets.dialogs import frame, labelled
+from birt_tui.app.widgets.dialogs import TextField, frame, labelled
 from birt_tui.app.widgets.row_list import RowList
 
 Option = tuple[str, str, str]  # the value that is given, its label, and a remark
@@ -46,7 +46,7 @@ class Choice(ModalScreen[str | None]):
     def compose(self) -> ComposeResult:
         with frame(self._question, "↑ ↓ pick · enter chooses · esc"):
             yield Static(text(self._hint, MUTED))
-            yield labelled("Find", Input(compact=True))
+            yield labelled("Find", TextField(compact=True))
             yield Static(classes="problem")
             yield self._list
 

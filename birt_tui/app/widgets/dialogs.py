@@ -22,6 +22,21 @@ FIELD_KEYS = [
 ]
 
 
+class TextField(Input):
+    """Edits in the order of its keys.
+
+    Textual runs a binding such as ctrl+u only after text that arrived with it, and so erases that.
+    """
+
+    def on_mount(self) -> None:
+        self.cursor_blink = False
+
+    async def on_key(self, event: events.Key) -> None:
+        for binding in self._bindings.key_to_bindings.get(event.key, [])[:1]:
+            if await self.run_action(binding.action):
+                event.stop()
+
+
 def _button(label: str, key: str, name: str | None = None) -> Button:
     return Button(line(label, text(f" {key}", "dim")), name=name, compact=True)
 
@@ -33,7 +48,6 @@ def frame(title: str, keys: str = "") -> Vertical:
 
 
 def labelled(label: str, field: Input) -> Horizontal:
-    field.cursor_blink = False
     return Horizontal(Static(label), field, classes="labelled")
 
 
@@ -82,7 +96,7 @@ class Prompt(ModalScreen[bool]):
         with frame(self._question):
             yield Static(text(self._hint, MUTED))
             for label, value in self._fields.items():
-                yield labelled(label, Input(printable(value), compact=True))
+                yield labelled(label, TextField(printable(value), compact=True))
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 yield _button("OK", "enter", "ok")

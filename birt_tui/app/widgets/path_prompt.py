@@ -21,7 +21,7 @@ from birt_engine.common import printable
 from birt_tui.app.background import in_background
 from birt_tui.app.themes import MUTED
 from birt_tui.app.widgets.cells import left, text
-from birt_tui.app.widgets.dialogs import frame, labelled
+from birt_tui.app.widgets.dialogs import TextField, frame, labelled
 from birt_tui.app.widgets.row_list import RowList
 
 _MOST_LISTED = 5000
@@ -77,7 +77,7 @@ class PathPrompt(ModalScreen[Path | None]):
     def __init__(self, title: str, hint: str, start: str, fault: Callable[[Path], str]) -> None:
         super().__init__()
         self._question, self._hint, self._fault = title, hint, fault
-        self._field = Input(printable(start), "A path, or pick below", compact=True)
+        self._field = TextField(printable(start), "A path", compact=True)
         self._names = NameList()
 
     def compose(self) -> ComposeResult:
@@ -143,4 +143,5 @@ async def ask_source(app: App[None], title: str, hint: str, start: str = "") -> 
 
 
 async def ask_destination(app: App[None], title: str, hint: str, start: Path) -> Path | None:
+    hint += f" A relative path starts from {Path.cwd()}."
     return await app.push_screen_wait(PathPrompt(title, hint, str(start), _not_a_folder))

@@ -22,6 +22,7 @@ from birt_tui.app.runs.history.scanner import Entry, scan_entries
 from birt_tui.app.runs.history.table import Group, RunTable, draw_footnotes
 from birt_tui.app.themes import WARNING
 from birt_tui.app.widgets.cells import joined, text
+from birt_tui.app.widgets.dialogs import TextField
 from birt_tui.app.widgets.sheet import Sheet
 
 _SCAN_SECONDS = 2.0
@@ -68,7 +69,7 @@ class HistoryScreen(RunActionsScreen):
         self._shown: object = None
 
     def compose_body(self) -> ComposeResult:
-        yield Input(
+        yield TextField(
             placeholder="/ Filter: words, #tags, settings like seed=1, results like last>80",
             id="filter",
             compact=True,

@@ -75,14 +75,15 @@ def draw_fill(view: RunView, size: Size) -> list[Content]:
     if not view.preset.has_memory:
         return paragraphs(f"The {view.preset.method} method stores no rows.", size.width, MUTED)
     if not (memory := view.history.memory):
-        return paragraphs("Empty until task 1 has been trained and herded.", size.width, MUTED)
+        return paragraphs("Empty until the first task has been learnt.", size.width, MUTED)
     held, size_limit, budget = sum(memory.counts), view.preset.memory.size, view.preset.memory.bytes
     share = memory.stored_bytes / budget if budget else held / size_limit
     fill = line(
         text(f" {held:,}", "bold"), f"/{size_limit:,}" if not budget else "", text(" rows", MUTED)
     )
     stored = format_bytes(memory.stored_bytes) + (f" of {format_bytes(budget)}" if budget else "")
-    as_images = f"; as images {format_bytes(memory.image_bytes)}"
+    is_images = memory.image_bytes == memory.stored_bytes
+    as_images = "" if is_images else f"; as images {format_bytes(memory.image_bytes)}"
     return [
         line(bar(share, size.width - fill.cell_length), fill),
         left(line(stored, text(as_images, MUTED)), size.width),
@@ -102,7 +103,7 @@ def _bars(entries: list[HeldClass], size: Size) -> list[Content] | None:
 
 
 def _chips(entries: list[HeldClass], size: Size) -> list[Content] | None:
-    chips = (line(text(e.name, series_colour(e.task)), f":{e.held}") for e in entries)
+    chips = (line(text(e.name, series_colour(e.task)), f"×{e.held}") for e in entries)
     rows = wrapped(joined(chips, "  "), size.width)
     return rows if len(rows) <= size.height else None
 
@@ -218,5 +219,5 @@ def _album(name: str, path: Path, held: int, image_size: int) -> Album:
     sides = tuple(side for side in (32, 24, 16, 12, 8) if side <= max(image_size, 16))
     sides = (16, 8) if image_size <= 8 else sides  # or its pixels would differ in size
     return Album(
-        path, name, "in herding order", ranks, picture, sides, 8, footnote="for display only"
+        path, name, "in the memory's order", ranks, picture, sides, 8, footnote="for display only"
     )

@@ -64,7 +64,7 @@ def _timeline(by_task: dict[int, Firings], width: int) -> Content:
 
 def _absence(view: RunView) -> str | None:
     if not view.preset.traits.gates:
-        return f"The {view.preset.method} method has no noise, and no other gates."
+        return f"{view.preset.traits.title} has no noise."
     if len(view.tasks) == 1:
         return "Noise needs replay, and a run of one task has none."
     return None
@@ -115,7 +115,7 @@ class NoisePanel(Panel):
         if absence := _absence(self.view):
             return paragraphs(absence, size.width, MUTED)
         if not any(_totals(self.view, g, self.chosen)[1] for g in self.view.preset.traits.gates):
-            hint = "No chances yet. Gates have them in the steps that replay, from task 2 on."
+            hint = "Noise fires only in the steps that replay, which begin with task 2."
             return [*self._rates(), BLANK, *paragraphs(hint, size.width, MUTED)]
         details = self._by_task(size.width) if self.chosen is None else self._steps(size.width)
         return [*self._rates(), BLANK, *self._timelines(size.width - _NAME), BLANK, *details]
