@@ -57,7 +57,7 @@ async def test_a_sweep_is_grouped_and_followed_while_it_trains_elsewhere():
     assert statuses() == ["finished"] * 2
 
 
-async def test_a_run_that_is_live_elsewhere_is_followed_but_not_touched():
+async def test_a_run_that_is_live_elsewhere_is_followed_but_not_deleted():
     run, control = Run.create(tiny_preset(ENDLESS)), Control()
     async with using(watch=run) as user:
         await user.sees("queued")
@@ -66,7 +66,7 @@ async def test_a_run_that_is_live_elsewhere_is_followed_but_not_touched():
             await user.sees("running", "epoch")
             control.pause()
             await user.sees("paused")
-            assert "Stop" not in user.screen_text
+            await user.sees("s Stop")
             await user.press("f4", "1 run")
             await user.press("d", "is live")
         finally:
@@ -168,6 +168,7 @@ async def test_tags_notes_filters_columns_and_deleting_several():
         return listed(user)
 
     async with using(keys="f4") as user:
+        await user.sees("3 runs")
         await user.press("end n tab [ b ] tab o d d enter", "#[b] · odd")
         await user.press("home down space space t", "Tag 2 runs")
         await user.press("l r enter", "#[b] #lr", "quick #lr")

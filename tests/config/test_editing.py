@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +111,12 @@ def test_the_replay_weight_follows_the_method_until_it_is_set():
     draft.set("loss.replay", 0.7)
     draft.set("method", "er")
     assert draft.build().loss.replay == draft.settings["loss.replay"] == 0.7
+
+
+def test_a_preset_with_a_retired_key_loads_and_is_saved_without_it():
+    stored = list(Path(__file__).parents[1].glob("fixtures/format-3-home/home/runs/*/preset.toml"))
+    assert any("reading = " in path.read_text() for path in stored)
+    for path in stored:
+        draft = Draft.open(PresetFile("old", path, built_in=False))
+        assert draft.build() == load_preset(path)
+        assert "reading = " not in draft.save_as(path.parent.name).path.read_text()

@@ -14,7 +14,12 @@ from birt_engine.common.paths import presets_folder
 from birt_engine.common.text import printable
 from birt_engine.config.presets.fields import preset_fields, settings_of
 from birt_engine.config.presets.library import MEASURED, PresetFile, list_presets
-from birt_engine.config.presets.loading import anchor_path, build_preset, read_settings
+from birt_engine.config.presets.loading import (
+    RETIRED_KEYS,
+    anchor_path,
+    build_preset,
+    read_settings,
+)
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.toml_text import to_toml, with_changes
 from birt_engine.methods.registry import find_method, method_named
@@ -109,7 +114,9 @@ class Draft:
         if not os.path.isabs(os.path.expanduser(str(changes.get("data.path")))):
             changes = anchor_path(changes, Path.cwd())
         try:
-            replace_text(path, with_changes(self._text(), changes))
+            replace_text(
+                path, with_changes(self._text(), {**dict.fromkeys(RETIRED_KEYS), **changes})
+            )
         except OSError as error:
             raise InputError(f"Cannot save {path}", f"{error.strerror}.") from error
         except ValueError as error:

@@ -20,6 +20,7 @@ from birt_engine.config.schema.fields import PresetField
 from birt_engine.config.schema.nesting import refuse_if_too_deep
 from birt_engine.methods.registry import plug_ins
 
+RETIRED_KEYS = ("data.reading",)  # they decide nothing now, but presets that users saved hold them
 MAX_FILE_BYTES = 1_000_000
 _LONGEST_KEY = 200  # in a message
 _MOST_UNKNOWN_KEYS = 50  # any more, and the file is some other program's
@@ -118,7 +119,7 @@ def field_set_by(key: str, text: str) -> PresetField | None:
 def build_preset(settings: Mapping[str, Any], source: str, needs_path: bool = True) -> Preset:
     """Validate dotted settings. `source` names them in the PresetError."""
     fields = preset_fields()
-    unknown = [key for key in settings if key not in fields]
+    unknown = [key for key in settings if key not in fields and key not in RETIRED_KEYS]
     problems = list(map(_unknown_key, unknown[:_MOST_UNKNOWN_KEYS]))
     usable = {key: value for key, value in settings.items() if key in fields}
     preset = None

@@ -33,7 +33,7 @@ class TextField(Input):
 
     async def on_key(self, event: events.Key) -> None:
         for binding in self._bindings.key_to_bindings.get(event.key, [])[:1]:
-            if await self.run_action(binding.action):
+            if await self.app.run_action(binding.action, self):
                 event.stop()
 
 
