@@ -287,3 +287,13 @@ def test_tf32_gets_its_own_encoded_cache(monkeypatch):
         monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
         identities.add(encoded_cache.encoder_identity(on_cuda))
     assert len(identities) == 2
+
+
+def test_erasing_also_wipes_a_row_that_a_killed_run_left_out_of_the_index(tmp_path, home):
+    draw(tmp_path / "set", "{}")
+    held = decode_all(tmp_path / "set").pixels
+    with (held.folder / "rows").open("ab") as rows:
+        rows.write(b"half of a secret")
+    forget_images([b"\1" * 16], [])
+    assert b"secret" not in cached_bytes(home)
+    assert len(entries_in(held.folder)) == 15

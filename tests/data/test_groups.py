@@ -62,7 +62,7 @@ def test_a_copy_is_known_by_the_name_that_a_tool_gave_it(tmp_path, copy):
 
 @pytest.mark.parametrize("place", ["images", "{}"])
 @pytest.mark.parametrize(
-    ("heading", "keys"), [("patient_id", {}), ("Subject", {}), ("visit", {"group": "Visit"})]
+    ("heading", "keys"), [("patient_id", {}), ("Lesion No", {}), ("visit", {"group": "Visit"})]
 )
 def test_a_column_gives_groups_whatever_gives_the_classes(tmp_path, place, heading, keys):
     rows = [
@@ -75,6 +75,28 @@ def test_a_column_gives_groups_whatever_gives_the_classes(tmp_path, place, headi
         ["a", "b"],
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "groups"), [("Subject", 6, 6), ("group", 2, 0), ("age_group", 6, 0)]
+)
+def test_a_column_that_may_be_an_attribute_needs_many_values(tmp_path, heading, values, groups):
+    touch(tmp_path, *(f"{n}.jpg" for n in range(12)))
+    rows = (f"{n}.jpg,s{n % values},{'ab'[n % 2]}" for n in range(12))
+    save(tmp_path / "labels.csv", "\n".join([f"file,{heading},label", *rows]))
+    assert len(groups_at(tmp_path)) == groups
+
+
+def test_a_heading_like_a_groups_may_still_give_the_classes(tmp_path):
+    touch(tmp_path, *(f"{n}.jpg" for n in range(12)))
+    rows = (f"{n}.jpg,kind {n % 6},{n % 4}" for n in range(12))
+    save(tmp_path / "labels.csv", "\n".join(["file,lesion,age", *rows]))
+    assert (len(survey(tmp_path).class_names), groups_at(tmp_path)) == (6, [])
+
+
+def test_a_class_of_numbered_crops_is_not_one_group(tmp_path):
+    touch(tmp_path, *(f"{name}/cell_crop_{n}.png" for name in "ab" for n in range(20)))
+    assert groups_at(tmp_path) == []
 
 
 def test_subjects_that_are_the_classes_are_no_groups(tmp_path):

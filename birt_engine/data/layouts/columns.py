@@ -8,7 +8,7 @@ from typing import NamedTuple
 from birt_engine.common.text import counted, some
 from birt_engine.config.schema.data import Data
 from birt_engine.data.images.formats import is_picture
-from birt_engine.data.layouts.groups import group_heading, stated_group
+from birt_engine.data.layouts.groups import SUBJECT_HEADING, group_heading, stated_group
 from birt_engine.data.layouts.image_index import ImageIndex
 from birt_engine.data.layouts.label_file import Annotation, LabelFile, UnusableLabelsError
 from birt_engine.data.layouts.names import NONE, split_of
@@ -28,6 +28,7 @@ _NUMBER = re.compile(r"[-+\d.,e]*\d[-+\d.,e]*|")
 _YES, _NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no"}
 _MOST_DOUBLE_ROWS = 0.2  # with more, columns of 0 and 1 are attributes and not classes
 _BOX_COLUMNS = 4
+_FEWEST_GROUPS = 5  # a column with fewer values, such as `group` or `session`, is an attribute
 _MOST_OPTIONS = 5
 FILE_HEADING = re.compile(r"file|image|img|path|photo|picture|^id$", re.IGNORECASE)
 
@@ -113,13 +114,18 @@ class _Columns:
         classes = self._take_chosen(data.label_column)
         self.splits = self._take_splits()
         self.domains = self._take_domains() if data.scenario == "domains" else None
-        heading = group_heading(tuple(self._headings[n] for n in self._free), data.group)
-        subjects = self._free.pop(self._headings.index(heading), []) if heading else []
-        self.groups = list(map(cache(partial(stated_group, heading or "")), subjects))
+        heading = group_heading(tuple(self._headings[n] for n in self._free), data.group) or ""
+        number = next((n for n in self._free if heading and self._headings[n] == heading), -1)
+        is_sure = bool(data.group or SUBJECT_HEADING.fullmatch(heading))
+        subjects = self._free.pop(number, []) if is_sure else self._free.get(number, [])
+        is_grouping = is_sure or len(set(subjects)) >= _FEWEST_GROUPS
+        self.groups = list(
+            map(cache(partial(stated_group, heading)), subjects if is_grouping else [])
+        )
         self.classes = classes or self._one_hot() or self._likeliest()
         if not self.classes and subjects and not data.group:  # they may be what is told apart
-            self.classes, self.may_lack_classes = subjects, True
-            self.options = [_option(heading or "", subjects, taken=True)]
+            self.classes, self.options = subjects, [_option(heading, subjects, taken=True)]
+        self.may_lack_classes |= self.classes is subjects and is_grouping
 
     @property
     def free_names(self) -> list[str]:

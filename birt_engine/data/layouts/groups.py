@@ -22,9 +22,11 @@ _SUBJECTS = (
     "patient|subject|participant|individual|person|lesion|specimen|slide|session|video|burst"
 )
 _THINGS = "group|case|study|series|exam|animal|plant|part|product|user|clip|sequence|seq|scene"
-_ID = r"[\W_]?(id|uid|instanceuid|no|nr|num|number|code|name)"
-_HEADING = re.compile(
-    rf"(.*[\W_])?(?:({_SUBJECTS})({_ID})?|({_THINGS}){_ID}|(group))", re.IGNORECASE
+_ID = r"[\W_]?(?:id|uid|instanceuid|no|nr|num|number|code)"
+SUBJECT_HEADING = re.compile(rf"(?:.*[\W_])?({_SUBJECTS}){_ID}|(?:.*\.)?(patient)", re.IGNORECASE)
+# These may as well head a class or an attribute.
+_LIKELY_HEADING = re.compile(
+    rf"(?:.*\.)?(?:({_SUBJECTS}|group)(?:[\W_]?name)?|({_THINGS}){_ID})", re.IGNORECASE
 )
 _IN_A_PATH = re.compile(
     r"(?<![a-z])(patient|subject|sub|participant|lesion|case)[-_ ]?(\d+)", re.IGNORECASE
@@ -41,10 +43,11 @@ _COPY_NAMES = [
     for pattern in (
         r"(?P<name>.+?)(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+",  # Roboflow
         r".*_original_(?P<name>.+)\.\w+_[0-9a-f-]{36}",  # Augmentor
-        rf"(?P<name>.+?)([-_. ]+({_CHANGE}|orig(inal)?){_DETAIL}{{0,2}})+",  # 12_rot90, 12 - Copy
+        rf"(?P<name>.+?)([-_. ]+({_CHANGE}|orig(inal)?){_DETAIL}{{0,2}}+)+",  # 12_rot90, 12 - Copy
         rf"(copy of |({_CHANGE})(-?\d+)?[-_ ](\d+_(?=.*[a-z]))?)+(?P<name>.+)",  # aug_3_IMG_12
     )
 ]
+_MOST_USUAL_COPIES = 12
 MOST_COPIES = 100  # of one picture; any more, and they only share a name or a look
 
 
@@ -54,7 +57,11 @@ def group_heading(headings: tuple[str, ...], wanted: str | None) -> str | None:
     if wanted:
         return next((h for h in headings if h.casefold() == wanted.casefold() != NONE), None)
     kinds = f"{_SUBJECTS}|{_THINGS}".split("|")
-    matches = {h: m[2] or m[5] or m[6] for h in headings if (m := _HEADING.fullmatch(h))}
+    matches = {
+        h: m[1] or m[2]
+        for h in headings
+        if (m := SUBJECT_HEADING.fullmatch(h) or _LIKELY_HEADING.fullmatch(h))
+    }
     return min(matches, key=lambda heading: kinds.index(matches[heading].lower()), default=None)
 
 
@@ -184,9 +191,14 @@ def _originals(rows: Sequence[Row]) -> dict[int, str]:
         if name.casefold() != row.class_name.casefold():  # `ant_aug_7` is no copy of `ant`
             (plain if name == stem else places)[f"{row.class_name}/{name}"].append(place)
     originals = {}
+    class_sizes = Counter(row.class_name for row in rows)
     for key, copies in places.items():
+        # `cell_crop_1` and on may be all that a class has, and need not come from one picture.
+        is_whole_class = len(copies) == class_sizes[rows[copies[0]].class_name]
+        if len(copies) > (_MOST_USUAL_COPIES if is_whole_class else MOST_COPIES):
+            continue
         # Where folders number their files alike, a copy belongs to the original beside it.
         is_reused = len(plain[key]) > 1
-        for place in [*plain[key], *copies] if len(copies) <= MOST_COPIES else []:
+        for place in [*plain[key], *copies]:
             originals[place] = f"{os.path.dirname(rows[place].file)}/{key}" if is_reused else key
     return originals
