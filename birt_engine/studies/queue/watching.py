@@ -15,7 +15,7 @@ from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.queue.state import Entry, Queue, queue_stamp, read_queue, revive
 from birt_engine.studies.sweeps.statuses import summaries_of
 
-_TELLING_SHARE = 0.1  # of a run, before which its pace says little of the other seeds'
+_TELLING_SHARE, _TELLING_SECONDS = 0.1, 30  # before either, a run's pace says little
 _RECENT_RUNS, _RECENT_SECONDS = 50, 7 * 24 * 3600
 
 
@@ -105,7 +105,8 @@ def _estimate_seconds(pairs: list[tuple[Entry, Row]], queue: Queue) -> None:
     for entry, row in pairs:
         if (history := row.history) and history.seconds_left is not None:
             row.seconds_left = history.seconds_left
-            if history.progress >= _TELLING_SHARE:
+            is_telling = history.progress >= _TELLING_SHARE or history.seconds >= _TELLING_SECONDS
+            if is_telling and history.progress:
                 measured[entry.experiment] = history.seconds / history.progress
     measured |= queue.measured
     errors = [measured[key] / queue.forecast[key] for key in measured.keys() & queue.forecast]

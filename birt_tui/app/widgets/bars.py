@@ -93,7 +93,9 @@ class TopBar(Bar):
         own = self._queue.training and self._queue.row_of(self._queue.training)
         row, others = own or rows[0], len(rows) - 1
         more = text(f", {others} more" if others else "", MUTED)
-        state = line(progress_word(row) or row.status, more)
+        shown = getattr(self.app, "shown_run", None) if self.app.current_mode == "run" else None
+        is_shown = shown is not None and shown.id == row.id  # then the screen has a fresher figure
+        state = line(row.status if is_shown else progress_word(row) or row.status, more)
         symbol, room = status_badge(row.status)[:2], width - state.cell_length - 3
         # It is the end of a name that tells a sweep's runs apart.
         fits = room >= min(widest([row.name]), _ROOM_FOR_NAME)
