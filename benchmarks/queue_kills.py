@@ -104,6 +104,7 @@ def _outcome(overlaps: int) -> dict[str, int]:
         for run, _ in listing
     ]
     unbroken = [birt_engine.train(preset(seed)).weights_sha256 for seed in range(_SEEDS)]
+    assert all(unbroken), "a run for comparison did not finish"
     return {
         "runs": len(listing),
         "finished exactly once": sum(each.count("finished") == 1 for each in endings),

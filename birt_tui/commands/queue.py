@@ -97,6 +97,6 @@ def move(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a waiting run or sweep the next to start, or give it another place."""
+    """Make a waiting run or sweep the next to start, or move it."""
     queue.move_runs(run, to=to, at_once=now)
     _show(as_json)

@@ -47,7 +47,7 @@ def show_one(run: RunArgument, as_json: JsonOption = False) -> None:
 
 @commands.command()
 def watch(run: RunArgument) -> None:
-    """Open a run in the app, and follow it while another process trains it."""
+    """Follow a run in the app, whichever process trains it."""
     opened = birt_engine.open_run(run)
     require_terminal(f"Use `birt-tui runs show {opened.id}`.")
     from birt_tui.app.main import launch

@@ -118,7 +118,8 @@ def _tell_of_other_code(sweep: sweeps.Sweep) -> None:
 def create_runs(sweep: sweeps.Sweep) -> list[Run]:
     _tell_of_other_code(sweep)
     runs = sweeps.create_runs(sweep)
-    tell(f"Sweep {sweep.name}: {tally(sweeps.summaries_of(runs))}")
+    left = sum(map(sweeps.needs_training, runs))
+    tell(f"Sweep {sweep.name} has {counted(len(runs), 'run')}, with {left:,} to train.")
     if others := len(sweeps.runs_of(sweep.name)) - len(runs):
         tell(f"It holds {others} more runs from earlier, which `birt-tui report` includes.")
     return runs

@@ -31,7 +31,7 @@ async def test_a_run_fills_every_panel_and_trains_as_it_does_headless():
         chart = user.app.screen.panel.query_one(Chart)
         await user.until(lambda: (len(chart.figure.series), len(chart.figure.marked)) == (6, 3))
         await user.press("right right t l", "Loss in task 2  4, 5, 6", "terms · log", "━ replay")
-        await user.press("3 end", "9 · in herding order", "▄")
+        await user.press("3 end", "9 · in the memory", "▄")
         await user.press("4", "Configured", "T3")
         await user.press("left", "Task 3", "At which steps")
         await user.press("5", "▌working, fine-tuned", "Where errors go", "lost")

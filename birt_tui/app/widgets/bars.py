@@ -95,12 +95,12 @@ class TopBar(Bar):
         more = text(f", {others} more" if others else "", MUTED)
         shown = getattr(self.app, "shown_run", None) if self.app.current_mode == "run" else None
         is_shown = shown is not None and shown.id == row.id  # then the screen has a fresher figure
-        state = line(row.status if is_shown else progress_word(row) or row.status, more)
+        word = row.status if is_shown else progress_word(row) or row.status
+        state = line(word, more if len(word) + more.cell_length + 2 <= width else "")
         symbol, room = status_badge(row.status)[:2], width - state.cell_length - 3
         # It is the end of a name that tells a sweep's runs apart.
         fits = room >= min(widest([row.name]), _ROOM_FOR_NAME)
-        activity = line(symbol, f"{ending(row.name, room)} " if fits else "", state)
-        return activity.truncate(max(width, 1), ellipsis=True)
+        return line(symbol, f"{ending(row.name, room)} " if fits else "", state)
 
 
 class TabBar(Bar):
