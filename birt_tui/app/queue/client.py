@@ -108,7 +108,7 @@ class QueueClient:
                 add()
                 self.submitted = self.submitted | {run.path: run for run in runs}
                 self._refresh()
-            except (InputError, OSError) as error:
+            except Exception as error:
                 self.errors |= dict.fromkeys((run.path for run in runs), error)
                 raise
             finally:
@@ -147,9 +147,9 @@ class QueueClient:
                 if change:
                     change()
                 self._refresh()
-            except (InputError, OSError) as error:
+            except Exception as error:  # nobody reads this thread's future
                 if change or str(error) != self._last_fault:  # or every poll would say it again
-                    refusal = InputError("The system refused", str(error))
+                    refusal = InputError("The queue failed", queue.describe_failure(error))
                     self.news.append(error if isinstance(error, InputError) else refusal)
                 self._last_fault = str(error)
             if change or self.news:
