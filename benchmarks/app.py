@@ -173,7 +173,7 @@ def sweep(repeats: int) -> str:
 
 
 def sweep_keys(repeats: int) -> str:
-    in_history = [(DOWN, "seed 99"), (UP, "A sweep")]
+    in_history = [(DOWN, "▌"), (UP, "A sweep")]
     in_sweep = [(RIGHT, "Average is"), (LEFT, "Last is"), ("2", "Pairs"), (DOWN, "▌")]
     in_sweep += [
         (ENTER, "difference from"),
