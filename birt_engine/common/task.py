@@ -14,11 +14,11 @@ class Task:
     classes: list[int]
     known: int  # how many classes the tasks before it had
     name: str | None = None  # of its domain
-    guests: tuple[int, ...] = ()  # those of `classes` that belong to other tasks, under `data.blur`
+    blurred_in: tuple[int, ...] = ()  # those of `classes` that `data.blur` took from other tasks
 
     @property
     def own_classes(self) -> list[int]:
-        return [label for label in self.classes if label not in self.guests]
+        return [label for label in self.classes if label not in self.blurred_in]
 
     @property
     def seen(self) -> int:
