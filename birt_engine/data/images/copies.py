@@ -24,7 +24,7 @@ _USUAL_DISTANCE, _MOST_DISTANCE = 0.55, 0.12
 _LEAST_DIFFERENT = 0.1
 _FINE_ANGLES = 4 * _ANGLES
 _BUCKET_SIZE, _PARTITIONS, _CANDIDATES = 256, 4, 3
-_PAIRS_FOR_USUAL = 200
+_SAMPLE = 64
 
 
 def miniature(pixels: Pixels) -> NDArray[np.uint8]:
@@ -59,30 +59,30 @@ def find_copies(signatures: NDArray[np.int8]) -> list[tuple[int, int]]:
     places, rng = np.flatnonzero(signatures.any(axis=1)), np.random.default_rng(0)
     if len(places) < 2:
         return []
-    limit = _limit(signatures[rng.choice(places, (2, _PAIRS_FOR_USUAL))])
     outlines = np.concatenate(
         [_outlines(signatures[n : n + 4096]) for n in range(0, len(signatures), 4096)]
     )
-    pairs: set[tuple[int, int]] = set()
+    sample = _spectra(signatures[rng.permutation(places)[:_SAMPLE]])
+    limit = cache(lambda place: _limit(_distances(_spectra(signatures[place]), sample)))
+    pairs = set()
     for _ in range(_PARTITIONS if len(places) > _BUCKET_SIZE else 1):
         for bucket in _buckets(outlines, places, rng):
-            one, other = np.sort(bucket[_candidates(outlines[bucket], limit)], axis=0)
-            distances = _distances(_spectra(signatures[one]), _spectra(signatures[other]))
-            pairs.update(
-                zip(one[distances < limit].tolist(), other[distances < limit].tolist(), strict=True)
-            )
+            candidates = np.sort(bucket[_candidates(outlines[bucket])], axis=0)
+            distances = _distances(*map(_spectra, signatures[candidates]))
+            for (one, other), distance in zip(candidates.T.tolist(), distances, strict=True):
+                if distance < _MOST_DISTANCE and distance < max(limit(one), limit(other)):
+                    pairs.add((one, other))
     return sorted(pairs)
 
 
-def _limit(pairs: NDArray[np.int8]) -> float:
-    """The distance of copies, given random pairs of their class.
+def _limit(distances: NDArray[Any]) -> float:
+    """The distance of a picture's copies, given its distances to a sample of its class.
 
-    Plain shapes, and pictures from a fixed camera, are often close by chance. The closer a class's
-    different pictures are, the more exact a copy must be.
+    Plain shapes, and pictures from a fixed camera, are often close by chance. The closer other
+    pictures come to this one, the more exact a copy must be.
     """
-    distances = _distances(*map(_spectra, pairs))
-    different = distances[distances > _LEAST_DIFFERENT]
-    usual = float(np.quantile(different, 0.1)) if len(different) else _LEAST_DIFFERENT
+    different = np.sort(distances[distances > _LEAST_DIFFERENT])
+    usual = float(different[len(different) // 20]) if len(different) else _LEAST_DIFFERENT
     return _MOST_DISTANCE * min(1, usual / _USUAL_DISTANCE) ** 3
 
 
@@ -118,10 +118,10 @@ def _buckets(
         yield from _buckets(outlines, half, rng)
 
 
-def _candidates(outlines: NDArray[Any], limit: float) -> Indices:
+def _candidates(outlines: NDArray[Any]) -> Indices:
     """(2, pairs). Each is paired only with earlier ones, so that many copies form one chain."""
     bounds = np.tril(outlines @ outlines.T, -1)
     count = min(_CANDIDATES, len(bounds) - 1)
     nearest = np.argpartition(-bounds, count, axis=1)[:, :count]
-    rows, ranks = np.nonzero(np.take_along_axis(bounds, nearest, axis=1) > 1 - limit)
+    rows, ranks = np.nonzero(np.take_along_axis(bounds, nearest, axis=1) > 1 - _MOST_DISTANCE)
     return np.stack([rows, nearest[rows, ranks]])
