@@ -57,7 +57,9 @@ async def photograph() -> str:
         screen.tick()
         await screen.action_panel("overview")
         await pilot.pause()
-        return app.export_screenshot()
+        picture = app.export_screenshot()
+        app.queue.stop([run])  # or it would go on without the app
+        return picture
 
 
 if __name__ == "__main__":
