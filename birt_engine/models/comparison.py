@@ -8,6 +8,8 @@ from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.events import Compared, Tally
 from birt_engine.runs.image_record import ImageRecord
 
+UNSCORED = "It could not be scored. Give it test photos, with `birt-tui teach --test`."
+
 
 def predictions_of(assessment: Assessment | None) -> dict[str, str]:
     """By digest, the class that each image was given."""

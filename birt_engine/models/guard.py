@@ -18,7 +18,7 @@ _STANDARD_ERRORS = 2
 _ALLOWED_LOSS = 0.05  # of all the photos
 _ALLOWED_LOSS_OF_A_CLASS = 0.1
 _ALLOWED_LOSS_TO_A_NEW_CLASS = 1 / 3
-_SURE = 0.6  # a probability
+_SURE = 0.8  # a probability
 _FEWEST_CONTRADICTED = 4
 _ALLOWED_CONTRADICTED = 0.4  # of the photos that a class is given
 

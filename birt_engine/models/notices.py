@@ -6,6 +6,7 @@ from birt_engine.common.text import counted, some
 from birt_engine.config.schema.training import Training
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.change import Change
+from birt_engine.models.comparison import UNSCORED
 from birt_engine.models.next_learner import NextLearner
 from birt_engine.models.validation import Validation
 from birt_engine.runs.image_record import ImageRecord
@@ -45,7 +46,7 @@ def score_warnings(
     names, scores = upcoming.class_names, validation.out_of_fold
     scored = set((upcoming.train.labels[scores.rows] if scores else test.labels).tolist())
     if not scored:
-        yield "It could not be scored. Give it test photos, with `birt-tui teach --test`."
+        yield UNSCORED
     elif unscored := [name for label, name in enumerate(names) if label not in scored]:
         reason = "one photo" if scores else "no test photo"
         yield f"No figure covers {counted(len(unscored), 'class')} with {reason}: {some(unscored)}."

@@ -294,6 +294,3 @@ def plan_adoption(run: Run, name: str | None = None) -> ChangePlan:
     name = new_model_name(name, run.record.name)
     change = Change(is_first=True, parent=str(run.path))
     return ChangePlan(name, run, adopted_preset(run.preset, name), change)
-
-
-VersionPlan = ChangePlan

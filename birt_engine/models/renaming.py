@@ -4,7 +4,7 @@ import time
 
 from birt_engine.common.files import link_or_copy
 from birt_engine.models.change import Change
-from birt_engine.models.comparison import compare, predictions_of
+from birt_engine.models.comparison import UNSCORED, compare, predictions_of
 from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
@@ -44,6 +44,8 @@ def save_renamed(recorder: Recorder, parent: Run, change: Change) -> None:
         compare(prepared.class_names, before, change, record, [], assessment, answers),
         saved.model_copy(update=stored),
     ]
+    if assessment is None:
+        events.insert(-1, ev.Noted(level="warning", text=UNSCORED, about_results=True))
     recorder.rewind(0)
     for event in events:
         recorder.emit(event.model_copy(update={"time": time.time()}))

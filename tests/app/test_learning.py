@@ -20,13 +20,13 @@ async def test_a_folder_is_picked_settled_named_and_learnt(tmp_path, monkeypatch
         await user.press("s h x enter", "nothing at this path")
         await user.press("backspace tab", "[b]ig/", "small/")
         await user.press("enter", "of 2 classes", "Press a number", "(as now)", "▄")
-        await user.press("ctrl+r", "Start with a doubt unsettled?")
+        await user.press("ctrl+r", "Start with a question unanswered?")
         await user.press("escape e")
         await user.enter(" ".join(f"{key}={value}" for key, value in quick.items()))
         await user.sees("Press a number")
-        readings = user.app.screen.findings.doubts[0].readings
-        leaf = [reading.settings for reading in readings].index({"data.classes": "leaf"})
-        await user.press(str(leaf + 1), "Cannot use the images", "broken.png")
+        options = user.app.screen.findings.ambiguities[0].options
+        leaf = [option.settings for option in options].index({"data.classes": "leaf"})
+        await user.press(str(leaf + 1), "Cannot use the images", "cannot be read")
         broken.unlink()
         await user.press("ctrl+z", "Press a number")
         await user.press(str(leaf + 1), "The model shop", "40 photos of 4", "cross-validation")

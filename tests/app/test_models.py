@@ -56,7 +56,7 @@ async def test_edits_become_one_version_which_is_compared_and_taken_back(shop):
 
 
 async def test_a_harmful_lesson_is_held_back_until_a_key_puts_it_in_use(shop, tmp_path):
-    unsorted = draw_photos(tmp_path / "unsorted", ["ant", "bee"], count=40, seed=3)
+    unsorted = draw_photos(tmp_path / "unsorted", ["ant", "bee"], count=6, seed=3)
     async with using(keys="f6") as user:
         await user.sees("version 1, in use")
         await user.press("t")
@@ -64,13 +64,8 @@ async def test_a_harmful_lesson_is_held_back_until_a_key_puts_it_in_use(shop, tm
         await user.sees("0 new classes, 2 known")
         await user.press("c")
         await user.enter("junk")
-        await user.sees("80 photos for shop", "1 new class", "new junk")
-        await user.press("e")
-        await user.enter(
-            "training.scarce_class_margin=0 training.min_steps=40 training.learning_rate=0.01"
-        )
-        await user.sees("80 photos for shop")
-        await user.press("ctrl+r", "Held back, as the earlier classes fell", "not in use")
+        await user.sees("12 photos for shop", "1 new class", "new junk")
+        await user.press("ctrl+r", "was held back", "look like", "not in use")
         await user.press("i", "version 2, in use")
     assert birt_engine.open_run(shop).record.version == 2
 
@@ -107,6 +102,11 @@ async def test_a_model_is_packed_added_and_deleted(shop, tmp_path, home):
         await user.press("r", "Review what?")
         await user.press("escape", "1 model")
         await user.press("enter", "Made")
+        heading, row = (
+            next(r for r in user.screen_text.splitlines() if w in r) for w in ("Made", "●")
+        )
+        assert heading.index("Change") == row.index("Learnt")
+        assert heading.index("Scored") + len("Scored") == row.rindex("20") + len("20")
         await user.press("p")
         await user.enter_path(tmp_path / "shop.birt")
         await user.sees("Wrote")
@@ -144,7 +144,7 @@ async def test_every_screen_copes_with_a_version_that_could_not_be_scored(tmp_pa
         await user.press("2 3 4 5 escape v", "unscored")
         await user.press("c enter", "All photos that both")
         await user.press("f4", "a model, 2 versions")
-        await user.press("space c", "Settings that differ", "few@2")
+        await user.press("space c", "The marked runs", "few@2")
         await user.press("escape g", "few")
         await user.settles()
 

@@ -74,7 +74,7 @@ async def test_a_lesson_is_planned_watched_and_listed_under_its_parent(
         assert names == ["between", "photos", "photos + more"]
 
 
-async def test_the_buffer_names_its_files_and_a_run_becomes_a_model(finished_photo_run):
+async def test_the_memory_names_its_files_and_a_run_becomes_a_model(finished_photo_run):
     record = finished_photo_run.image_record()
     held = [record.find(digest) for digest in record.memory]
     async with using(watch=finished_photo_run) as user:
@@ -91,8 +91,8 @@ async def test_the_buffer_names_its_files_and_a_run_becomes_a_model(finished_pho
         await user.press("k e p t enter", "kept, version 1, in use", "Started from a finished run")
 
 
-async def test_the_buffer_of_an_older_format_says_that_it_cannot_know_its_files():
+async def test_the_memory_of_an_older_format_says_that_it_cannot_know_its_files():
     run = Run(Path(__file__).parents[1] / "fixtures" / "format-2-teachable" / "pretrained")
     async with using(watch=run) as user:
         await user.sees("finished")
-        await user.press("3", "format 2 cannot know")
+        await user.press("3", "did not record which files")

@@ -5,12 +5,13 @@ file of a forgotten image is never linked.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from birt_engine.common.files import link_or_copy
+from birt_engine.common.files import link_or_copy, retry_while_in_use
 from birt_engine.common.tensor_files import (
     digests_from,
     digests_tensor,
@@ -51,5 +52,5 @@ class StoredRows(dict[bytes, Tensor]):
             digests, path = others[start : start + _ROWS_PER_FILE], folder / ROWS_FOLDER / "new"
             stacked = torch.stack([rows[digest].cpu() for digest in digests])
             files.append(write_tensors(path, {"digests": digests_tensor(digests), "rows": stacked}))
-            path.replace(folder / row_file(files[-1]))
+            retry_while_in_use(partial(path.replace, folder / row_file(files[-1])))
         return files

@@ -52,6 +52,7 @@ def edited_name(name: str, after: str | None, when_gone: str) -> Content:
 
 
 class ClassTable(RowList[ClassRow]):
+    DEFAULT_CSS = "ClassTable { scrollbar-gutter: stable; }"  # as its heading expects
     BINDINGS: ClassVar = [
         Binding("n", "screen.rename", "Rename", tooltip="Give the class another name"),
         Binding("m", "screen.merge", "Merge", tooltip="Merge the class into another"),

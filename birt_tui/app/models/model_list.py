@@ -60,6 +60,7 @@ class ModelScanner:
 
 
 class ModelList(RowList[ModelEntry]):
+    DEFAULT_CSS = "ModelList { scrollbar-gutter: stable; }"  # as its heading expects
     BINDINGS: ClassVar = [Binding("enter", "choose", "Open", tooltip="See its versions and photos")]
 
     def show(self, entries: list[ModelEntry]) -> None:

@@ -21,6 +21,7 @@ from birt_tui.app.models.staged_edits import StagedEdits
 from birt_tui.app.models.state import ManageTab, ModelState
 from birt_tui.app.themes import MUTED, WARNING
 from birt_tui.app.widgets.cells import ending, joined, left, line, spread, text
+from birt_tui.app.widgets.dialogs import TextField
 from birt_tui.app.widgets.gallery import Album, Gallery, photo
 from birt_tui.app.widgets.row_list import RowList
 from birt_tui.app.widgets.sheet import Sheet
@@ -81,7 +82,7 @@ class PhotosTab(ManageTab):
     _class_name: str | None = None
 
     def compose(self) -> ComposeResult:
-        yield Input(
+        yield TextField(
             placeholder="/ Filter: a class, part of a path, or test", id="filter", compact=True
         )
         with Horizontal():

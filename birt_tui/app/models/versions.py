@@ -21,6 +21,7 @@ _COLUMNS = {"Accuracy": 14, "Scored": 7, "Earlier": 8}
 
 
 class VersionList(RowList[Version]):
+    DEFAULT_CSS = "VersionList { scrollbar-gutter: stable; }"  # as its heading expects
     BINDINGS: ClassVar = [
         Binding("i", "screen.put_in_use", "Put in use", tooltip="Go back or forward to it"),
         Binding("c", "screen.compare", "Compare", tooltip="Compare it with another, by class"),

@@ -59,9 +59,7 @@ class VersionPanel(Panel):
 
     def _draw(self, size: Size) -> list[Content]:
         view, width = self.view, min(size.width, _WIDEST)
-        results = vars(collect_results(view.preset, view.history))
-        is_in_use = view.model is not None and not view.is_unused_version
-        summary = RunSummary(**vars(view.run.record), **results, in_use=is_in_use)
+        summary = view.run.summarise(collect_results(view.preset, view.history))
         standing = _standing(view, summary)
         cost = list(draw_cost(summary.lesson, width)) if summary.lesson else []
         return [
