@@ -54,7 +54,7 @@ def run(
     _require_detach(jobs, detach)
     loaded = birt_engine.load_preset(preset, read_overrides(assignments))
     if detach:
-        return _show_detached(*queue.enqueue(loaded, jobs=jobs, control=control), as_json=as_json)
+        return _show_detached(queue.enqueue(loaded, jobs=jobs, control=control)[0], as_json)
     if headless or as_json or not has_terminal():
         from birt_engine.models import train_new
         from birt_tui.console.headless import train_headless
@@ -92,7 +92,7 @@ def resume(
     (opened,) = found
     if detach:
         queued = queue.enqueue(opened, device=device, jobs=jobs, control=control)
-        return _show_detached(*queued, as_json=as_json)
+        return _show_detached(queued[0], as_json)
     if headless or as_json or not has_terminal():
         from birt_tui.console.headless import train_headless
 
