@@ -67,6 +67,9 @@ async def test_each_variant_has_a_mean_a_band_a_difference_and_a_place_in_the_he
         await user.press("3 right", "Average: brighter is better", "65.00 ± 5.00    75.00 ± 5.00")
         await user.press("left left", "Task-IL is", "Memory", "2.5 kB")
         await user.press("e", "Results, %")
+        await user.press("5", "│ method")
+        await user.press("right")
+        await user.until(lambda: user.app.screen.query_one("#settings").scroll_x)
         assert len(user.app.screen.table.rows) == 12
 
 

@@ -43,7 +43,7 @@ _PANELS: dict[str, type[Panel]] = {
 _LESSON_TABS = ["overview", "loss", "memory", "noise", "accuracy", "log", "lesson"]
 _VERSION_TABS = ["model", "loss", "memory", "noise", "accuracy", "log", "overview"]
 _SHOW_PANEL = "Show the panel with that number"
-_REDRAW_SECONDS = 0.9  # every other tick, as drawing takes its time from training
+_REDRAW_SECONDS = 1.9  # every fourth tick, as drawing takes its time from training
 _NO_RUN = "No run is open.\n\nStart one from Presets (f2), or open one from History (f4)."
 
 

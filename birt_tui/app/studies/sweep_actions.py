@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from birt_engine import InputError
 from birt_engine.common import Progress, counted
 from birt_engine.config import Draft, free_name, list_presets
 from birt_engine.runs import Run, annotate
@@ -25,6 +26,9 @@ async def ask_label(app: BaseApp, row: reports.Row) -> None:
 
 
 async def save_best(app: BaseApp, sweep: str | None, report: reports.Report, measure: str) -> None:
+    if any(row.example.taught_from or row.example.model for row in report.rows):
+        message = "A preset cannot repeat a lesson or a model's version. Leave those out."
+        raise InputError("Cannot choose the best settings", message)
     if any(row.example.evaluated_on == "test" for row in report.rows):
         await _offer_validation(app, sweep or "tuning", report)
         return
@@ -67,8 +71,6 @@ async def _offer_validation(app: BaseApp, sweep: str, report: reports.Report) ->
 def _with_validation(name: str, runs: list[Run]) -> list[Run]:
     trials = {}
     for run in sorted(runs, key=lambda run: run.record.created):
-        if run.record.taught_from or run.record.model:
-            continue  # a preset cannot repeat it
         draft = Draft.of_preset(run.preset)
         draft.set("data.validation_share", run.preset.data.validation_share or VALIDATION_SHARE)
         trial = sweeps.Trial(run.record.sweep_variant, draft.build())

@@ -240,6 +240,7 @@ class SweepScreen(WorkingScreen):
         self._arrange()
         lists = {"runs": self.members, **{n: self.query_one(f"#{n}") for n in _TABS[-2:]}}
         self.set_focus(lists.get(name, self.table))
+        self.offer_actions()
 
     def action_measure(self, step: int) -> None:
         if results := self.table.results:
@@ -285,7 +286,8 @@ class SweepScreen(WorkingScreen):
         self.offer_actions()
 
     def possible_actions(self) -> dict[str, bool]:
-        return self._possible  # kept from the last read, since it is asked for at every key
+        # Most are kept from the last read. Among the settings, the arrows scroll instead.
+        return self._possible | {"measure": self._tab != "settings"}
 
     @work
     async def action_stop(self) -> None:

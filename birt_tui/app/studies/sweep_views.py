@@ -81,7 +81,7 @@ def draw_differences(rows: Coloured, reference: Row | None, key: str, size: Size
         is_clear = difference.p is not None and difference.p < 1 - reports.CONFIDENCE
         plot = _interval(difference, min(ends), max(ends), colour, room) if room > 8 else BLANK
         numbers = numbers.stylize("bold") if is_clear else numbers
-        lines.append(line(left(row.title, name_width), numbers, " " * _GAP, plot))
+        lines.append(line(left(row.title, name_width), numbers, " " * _GAP, plot).rstrip())
     return [*lines, BLANK, *paragraphs(_HOW_TO_READ, size.width, MUTED)]
 
 
