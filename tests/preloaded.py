@@ -7,6 +7,7 @@ gc.set_threshold(50_000)
 import torch  # noqa: E402
 
 import tests.driver  # noqa: E402, F401
+from birt_engine.models import setup  # noqa: E402, F401
 from birt_engine.studies.queue import api, turns  # noqa: E402, F401
 from birt_engine.training import session  # noqa: E402, F401
 

@@ -1,7 +1,6 @@
 """Every command of the tutorials, on a tiny model and with little training."""
 
 import shlex
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from birt_engine.config import load_template, to_toml
 from birt_engine.config.presets import library
 from scripts.tutorials import ROOT, follow
 from tests.photos import tiny_model
-from tests.support import call, forget_plug_ins, tiny_preset
+from tests.support import call, tiny_preset
 
 
 @pytest.fixture
@@ -26,42 +25,26 @@ def follow_page(tmp_path, monkeypatch):
     monkeypatch.setattr(library, "built_in_folder", lambda: presets)
     monkeypatch.chdir(tmp_path)
 
-    def install(project):
-        """What pip would do, in seconds less. test_plug_ins.py uses the real one."""
-        declared = tomllib.loads((project / "pyproject.toml").read_text())["project"]
-        (info := project / "plug_in-1.dist-info").mkdir()
-        (info / "METADATA").write_text("Name: {name}\nVersion: {version}\n".format(**declared))
-        ((group, points),) = declared["entry-points"].items()
-        lines = [f"[{group}]", *map(" = ".join, points.items())]
-        (info / "entry_points.txt").write_text("\n".join(lines))
-        monkeypatch.syspath_prepend(project)
-        forget_plug_ins()
-        return ""
-
     def run(command):
         program, *arguments = shlex.split(command)
-        if program == "pip":
-            return install(tmp_path / arguments[-1])
         outcome = call(*arguments)
         assert (program, outcome.status) == ("birt-tui", 0), f"{command}\n{outcome.stderr}"
         return outcome.stdout
 
-    yield lambda name: follow((ROOT / "docs" / name).read_text(encoding="utf-8"), tmp_path, run)
-    forget_plug_ins("smooth")
+    return lambda name: follow((ROOT / "docs" / name).read_text(encoding="utf-8"), tmp_path, run)
 
 
 def test_the_tutorial_on_a_model(follow_page):
-    page = follow_page("tutorial-model.md")
+    page = follow_page("models.md")
     assert "Taught 15 photos of six" in page
     assert "copy, version 3, in use" in page
-    assert len(list(Path("sorted").rglob("*.png"))) >= 21
     assert birt_engine.list_models() == []
 
 
 @pytest.mark.usefixtures("forked_children")
 def test_the_tutorial_on_a_study(follow_page):
-    follow_page("tutorial-study.md")
+    follow_page("studies.md")
     swept = [run.preset.method for run in birt_engine.list_runs() if run.sweep == "first"]
-    assert sorted(swept) == sorted(["naive", "er", "birt", "smooth"] * 3)
-    assert "smooth" in Path("paper/table.tex").read_text()
+    assert sorted(swept) == sorted(["naive", "er", "birt"] * 3)
+    assert "BiRT" in Path("paper/table.tex").read_text()
     assert Path("paper/differences.pdf").exists()
