@@ -37,7 +37,7 @@ def save_renamed(recorder: Recorder, parent: Run, change: Change) -> None:
         "promise": saved.promise and saved.promise.renamed(change.renamed),
     }
     results = ev.MemoryUpdated | ev.Evaluated | ev.TaskEnded
-    events = [
+    events: list[ev.Event] = [
         history.starts[-1].model_copy(update={"loading_seconds": 0.0}),
         prepared.model_copy(update=described),
         *(event for event in history.milestones if isinstance(event, results)),

@@ -122,7 +122,7 @@ async def test_a_model_is_packed_added_and_deleted(shop, tmp_path, home):
         assert [model.name for model in birt_engine.list_models()] == ["copy"]
         await user.press("enter", "version 1 in use")
         (home / "models" / "copy.json").write_text("{")
-        await user.sees("It is damaged")
+        await user.sees("Restore it")
         await user.press("2 n x 3 d t u escape", "× damaged")
 
 

@@ -260,17 +260,17 @@ class Life:
     def with_kill(self, command):
         """A real process, killed before one of its changes to the disk or at a random time."""
         is_timed = self.rng.random() < 0.25
-        target = partial(run_command, changes=None if is_timed else 2 * self.moment(command))
+        target = partial(run_command, changes=None if is_timed else self.moment(command))
         with open(os.devnull, "w") as nowhere:
             process = fork(target, [command], dict.fromkeys((1, 2), nowhere.fileno()))
-        process.join(self.rng.uniform(0, 1) if is_timed else None)
+        process.join(self.rng.uniform(0, 0.5) if is_timed else None)
         process.kill()
         process.join()
         return None if process.exitcode == -signal.SIGKILL else process.exitcode
 
     def moment(self, command):
-        most = {"use": 2, "pack": 6, "add": 16, "prune": 20, "delete": 16}
-        return self.rng.randrange(most.get(command[1], 30) if command[0] == "models" else 30)
+        most = {"use": 3, "pack": 12, "add": 25, "prune": 35, "delete": 30}
+        return self.rng.randrange(most[command[1]] if command[0] == "models" else 45)
 
 
 # A process that lives on cannot leave these behind, as a killed one does.
