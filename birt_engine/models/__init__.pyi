@@ -2,6 +2,8 @@ from .catalogue import ModelInfo as ModelInfo
 from .catalogue import VersionInfo as VersionInfo
 from .change import Photo as Photo
 from .class_names import checked_name as checked_name
+from .comparison import tallies as tallies
+from .comparison import verdicts_by_digest as verdicts_by_digest
 from .erasing import Removal as Removal
 from .erasing import plan_delete as plan_delete
 from .erasing import plan_prune as plan_prune

@@ -12,7 +12,7 @@ from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.folds import FOLDS, folds_of
 from birt_engine.models.guard import FEWEST_TO_JUDGE, Evidence, PairedAnswer, TaughtPhoto
-from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.assessment import Verdict
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.novelty import unit_features
 from birt_engine.training.loop.trainer import Trainer
@@ -31,7 +31,7 @@ def gather_evidence(
     setup: "ChangeSetup",
     trainer: Trainer,
     headline: Classifier,
-    assessment: Assessment | None,
+    verdicts: Mapping[str, Verdict],
     before: Mapping[str, str],
 ) -> Evidence:
     """`before` has the parent's answers by digest, for photos that it was not fitted to."""
@@ -40,10 +40,9 @@ def gather_evidence(
     old_labels = {
         i.digest: change.class_after(i.class_name) for i in parent.record.with_role("train")
     }
-    scored = zip(assessment.digests, assessment.verdicts, strict=True) if assessment else ()
     answers = [
         PairedAnswer(verdict.truth, change.class_after(before[digest]), verdict.predicted)
-        for digest, verdict in scored
+        for digest, verdict in verdicts.items()
         if digest in before
         and verdict.truth in known
         and old_labels.get(digest, verdict.truth) == verdict.truth

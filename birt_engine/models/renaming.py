@@ -4,7 +4,7 @@ import time
 
 from birt_engine.common.files import link_or_copy
 from birt_engine.models.change import Change
-from birt_engine.models.comparison import UNSCORED, compare, predictions_of
+from birt_engine.models.comparison import UNSCORED, compare, verdicts_by_digest
 from birt_engine.runs import events as ev
 from birt_engine.runs.assessment import Assessment
 from birt_engine.runs.folder import Run
@@ -22,7 +22,9 @@ def save_renamed(recorder: Recorder, parent: Run, change: Change) -> None:
     def renamed(names: list[str]) -> list[str]:
         return [change.renamed.get(name, name) for name in names]
 
-    answers = predictions_of(assessment)
+    answers = {
+        digest: verdict.predicted for digest, verdict in verdicts_by_digest(assessment).items()
+    }
     assessment = assessment and _renamed_assessment(assessment, change, run)
     for file in tensor_files(saved):
         link_or_copy(parent.path / file, run.path / file)
@@ -41,7 +43,9 @@ def save_renamed(recorder: Recorder, parent: Run, change: Change) -> None:
         history.starts[-1].model_copy(update={"loading_seconds": 0.0}),
         prepared.model_copy(update=described),
         *(event for event in history.milestones if isinstance(event, results)),
-        compare(prepared.class_names, before, change, record, [], assessment, answers),
+        compare(
+            prepared.class_names, before, change, record, verdicts_by_digest(assessment), answers
+        ),
         saved.model_copy(update=stored),
     ]
     if assessment is None:

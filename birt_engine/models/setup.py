@@ -21,7 +21,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.models.change import Change
-from birt_engine.models.comparison import compare, predictions_of
+from birt_engine.models.comparison import compare, verdicts_by_digest
 from birt_engine.models.evidence import gather_evidence
 from birt_engine.models.guard import objections
 from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
@@ -40,7 +40,7 @@ from birt_engine.models.small_details import shrinking_note
 from birt_engine.models.trainer import ChangeTrainer
 from birt_engine.models.validation import Validation, validate
 from birt_engine.runs import events as ev
-from birt_engine.runs.assessment import Assessment
+from birt_engine.runs.assessment import Verdict
 from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
 from birt_engine.runs.saved_files import FEATURES, MEMORY, TEST
@@ -94,7 +94,7 @@ class ChangeSetup(Setup):
         assessment, calibration = score(run, trainer, self, headline, features)
         events: list[ev.Event] = []
         if not self.change.is_first:
-            events.append(self._compared(trainer, headline, assessment))
+            events.append(self._compared(trainer, headline, verdicts_by_digest(assessment)))
         is_whole = bool(self.upcoming.rows) and len(memory) == len(self.stream.train)
         if self.upcoming.rows and not is_whole:
             events.append(ev.Noted(level="warning", text=past_budget(memory), about_results=True))
@@ -118,27 +118,29 @@ class ChangeSetup(Setup):
 
     @torch.no_grad()
     def _compared(
-        self, trainer: Trainer, headline: Classifier, assessment: Assessment | None
+        self, trainer: Trainer, headline: Classifier, now: Mapping[str, Verdict]
     ) -> ev.Compared:
         parent, images = self.parent, self.stream.evaluation
-        before = predictions_of(parent.run.evaluation() if parent.run else None)
         if len(images):
             chunks = encoded(trainer.backbone, images, torch.arange(len(images)), trainer.host.poll)
             labels = answer(self.parent_classifier, chunks).logits.argmax(dim=1).tolist()
             pairs = zip(images.identities(), labels, strict=True)
             before = {digest.hex(): parent.class_names[label] for digest, label in pairs}
+        else:  # its answers out of fold
+            stored = verdicts_by_digest(parent.run.evaluation() if parent.run else None)
+            before = {digest: verdict.predicted for digest, verdict in stored.items()}
         compared = compare(
             parent.class_names,
             parent.record,
             self.change,
             self.record,
-            self.new.taught,
-            assessment,
+            now,
             before,
+            self.new.taught,
             {d.hex() for d in self.new.test.identities()} if self.change.holds_out else None,
         )
         if self.upcoming.is_trained:
-            evidence = gather_evidence(self, trainer, headline, assessment, before)
+            evidence = gather_evidence(self, trainer, headline, now, before)
             compared.objections = objections(evidence)
         return compared
 

@@ -4,6 +4,7 @@ from .annotations import parse_tags as parse_tags
 from .annotations import read_annotations as read_annotations
 from .assessment import Assessment as Assessment
 from .assessment import Confusion as Confusion
+from .assessment import Verdict as Verdict
 from .caveats import CAVEATS as CAVEATS
 from .caveats import caveats_of as caveats_of
 from .caveats import caveats_of_figure as caveats_of_figure

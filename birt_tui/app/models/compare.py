@@ -1,15 +1,15 @@
 """The screen that compares two versions of a model, class by class."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from statistics import fmean
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 
-from birt_engine.runs import Assessment
+from birt_engine.models import tallies, verdicts_by_digest
+from birt_engine.runs import Assessment, Verdict
+from birt_engine.runs import events as ev
 from birt_tui.app.models.columns import table_heading, table_row
 from birt_tui.app.models.state import Version
 from birt_tui.app.themes import ERROR, HEADING, MUTED
@@ -35,44 +35,26 @@ class Score(NamedTuple):
         return None if self.before is None or self.after is None else self.after - self.before
 
 
-def _outcomes(assessment: Assessment | None) -> dict[str, tuple[str, bool]]:
-    """By digest, each photo's class and whether the answer was right."""
-    pairs = zip(assessment.digests, assessment.verdicts, strict=True) if assessment else ()
-    return {digest: (verdict.truth, verdict.is_right) for digest, verdict in pairs}
+def _score(name: str, tally: ev.Tally) -> Score:
+    photos, *right = tally
+    return Score(name, photos, *(100 * count / photos if photos else None for count in right))
 
 
-def _score(name: str, before: list[bool], after: list[bool]) -> Score:
-    percents = (100 * fmean(flags) if flags else None for flags in (before, after))
-    return Score(name, max(len(before), len(after)), *percents)
-
-
-def _unshared_classes(
-    outcomes: dict[str, tuple[str, bool]], shared: list[str]
-) -> dict[str, list[bool]]:
-    covered, flags = {outcomes[digest][0] for digest in shared}, defaultdict(list)
-    for name, is_right in outcomes.values():
-        if name not in covered:
-            flags[name].append(is_right)
-    return flags
+def _alone(verdicts: Mapping[str, Verdict]) -> list[Score]:
+    by_class = tallies(verdicts, dict.fromkeys(verdicts, False))
+    return [_score(name, tally)._replace(before=None) for name, tally in by_class.items()]
 
 
 def compare(earlier: Assessment | None, later: Assessment | None) -> list[Score]:
     """First all shared photos, then their classes, then the classes that only one was scored on."""
-    before, after = _outcomes(earlier), _outcomes(later)
-    shared = [digest for digest in after if digest in before]
-    by_class = defaultdict(list)
-    for digest in shared:
-        by_class[after[digest][0]].append(digest)
-    scores = [
-        _score(name, [before[d][1] for d in own], [after[d][1] for d in own])
-        for name, own in by_class.items()
-    ]
-    scores += [_score(name, [], own) for name, own in _unshared_classes(after, shared).items()]
-    scores += [_score(name, own, []) for name, own in _unshared_classes(before, shared).items()]
-    total = _score(
-        "All photos that both were scored on", *([o[d][1] for d in shared] for o in (before, after))
-    )
-    return [total, *sorted(scores, key=lambda score: (score.change is None, score.change))]
+    before, after = verdicts_by_digest(earlier), verdicts_by_digest(later)
+    shared = tallies(after, {digest: verdict.is_right for digest, verdict in before.items()})
+    scores = sorted(map(_score, shared, shared.values()), key=lambda score: score.change or 0)
+    kept = {before[digest].truth for digest in before.keys() & after}
+    scores += [score for score in _alone(after) if score.name not in shared]
+    gone = (score for score in _alone(before) if score.name not in kept)
+    scores += [score._replace(before=score.after, after=None) for score in gone]
+    return [_score("All photos that both were scored on", ev.Tally.total(shared.values())), *scores]
 
 
 def _draw(versions: tuple[Version, Version], scores: list[Score], width: int) -> Iterator[Content]:
