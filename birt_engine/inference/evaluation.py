@@ -92,7 +92,7 @@ def assess(
 
 def _own_images(run: Run, preset: Preset, progress: Progress) -> LabelledFiles:
     """A run keeps no pictures, so they are read from where they first lay."""
-    record, scored = run.image_record(), run.evaluation()
+    record = run.image_record()
     is_first = not (run.record.model or run.record.inherited)
     if is_first and (record.unrecorded_run or preset.data.dataset != "folder"):
         stream = load_stream(preset, progress, mapped=True)
@@ -101,9 +101,8 @@ def _own_images(run: Run, preset: Preset, progress: Progress) -> LabelledFiles:
             return LabelledFiles(stream.class_names, stream.evaluation, split, stream.warnings)
     else:
         tests = [image for image in record.with_role("test") if image.path]
-        if run.record.inherited and not run.record.model and scored and scored.digests:
-            digests = set(scored.digests)  # a lesson is scored on only some of its parent's
-            tests = [image for image in tests if image.digest in digests]
+        if not run.record.model:  # a lesson must not need its ancestors' files
+            tests = [image for image in tests if image.run == run.id] or tests
         if not tests:
             raise InputError(f"{run.record.name} has no test photos to read", "Give a path.")
         rows = [Row(str(image.path), image.class_name, "test") for image in tests]
