@@ -1,6 +1,6 @@
 """Turns what earlier releases stored into today's form, as it is opened.
 
-This is the only module that knows of a format or of a release. Opening changes no file. A run keeps
+This is the only module that tells older formats apart. Opening changes no file. A run keeps
 its format's number when it is renamed or resumed, so every step leaves today's form as it is.
 """
 
