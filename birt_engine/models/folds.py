@@ -43,11 +43,15 @@ def group_numbers(features: Tensor, labels: Tensor, groups: Groups = None) -> Te
     """For each image, a number that it shares with its recorded group and with its burst."""
     first: dict[str, int] = {}
     links = [(first.setdefault(name, row), row) for row, name in enumerate(groups or []) if name]
-    numbers = torch.tensor(components(len(labels), links), dtype=torch.int64)
-    for label in labels.unique():
-        rows = (labels == label).nonzero().flatten()
-        for burst in near_duplicate_groups(features[rows].float(), numbers[rows].tolist()):
-            links += [(int(rows[burst[0]]), row) for row in rows[burst[1:]].tolist()]
+    # One image stands for a group. With all its pairs to choose from, groups would join by chance.
+    leaders: dict[int, dict[int, int]] = defaultdict(dict)
+    for row, (label, number) in enumerate(
+        zip(labels.tolist(), components(len(labels), links), strict=True)
+    ):
+        leaders[label].setdefault(number, row)
+    for rows in ([*own.values()] for own in leaders.values() if len(own) > 1):
+        for first_place, *others in near_duplicate_groups(features[rows].float()):
+            links += [(rows[first_place], rows[place]) for place in others]
     return torch.tensor(components(len(labels), links), dtype=torch.int64)
 
 
@@ -60,16 +64,10 @@ def familiarity_across_folds(features: Tensor, folds: Tensor) -> Tensor:
     return torch.cat(nearest)
 
 
-def near_duplicate_groups(features: Tensor, known: Sequence[int] = ()) -> list[list[int]]:
-    """Of one class, starting from the `known` groups.
-
-    The closest pairs join first, and no group grows past a third of the class.
-    """
-    members = defaultdict(list)
-    for row, number in enumerate(known := known or range(len(features))):
-        members[number].append(row)
-    groups = [members[number] for number in known]
-    for _, row, other in sorted(_close_pairs(features)) if len(members) > 1 else []:
+def near_duplicate_groups(features: Tensor) -> list[list[int]]:
+    """Of one class. The closest pairs join first, and no group grows past a third of the class."""
+    groups = [[row] for row in range(len(features))]
+    for _, row, other in sorted(_close_pairs(features)):
         ours, theirs = groups[row], groups[other]
         if ours is not theirs and len(ours) + len(theirs) <= math.ceil(len(features) / 3):
             ours += theirs
