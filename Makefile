@@ -38,7 +38,7 @@ bench-serving: .venv/.installed
 	$(BIN)/python -m benchmarks.serving
 
 bench-labelling: .venv/.installed
-	$(BIN)/python -m benchmarks.labelling "$(PHOTOS)" --figure docs/images/labelling.png
+	$(BIN)/python -m benchmarks.labelling "$(PHOTOS)"
 
 bench-guard: .venv/.installed
 	$(BIN)/python -m benchmarks.guard "$(PHOTOS)" "$(WORK)"
