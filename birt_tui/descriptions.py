@@ -68,7 +68,7 @@ def version_facts(summary: RunSummary) -> Iterator[tuple[str, str]]:
             yield "Hardest", ", ".join(hardest)
     if summary.promise:
         yield "Promise", summary.promise.describe()
-    yield from (("Chose", choice) for choice in summary.choices)
+    yield from (("Note", choice) for choice in summary.choices)
 
 
 def describe_removal(removal: "models.Removal") -> str:

@@ -80,7 +80,9 @@ def gather_evidence(
         if len(new):
             was, _, new_features = ask(new)
             labels = torch.cat([old.labels, new.labels])
-            probed = probe(torch.cat([features, new_features]), labels)[len(old) :]
+            digests = (*old.identities(), *new.identities())
+            groups = [setup.record.by_digest[digest.hex()].group for digest in digests]
+            probed = probe(torch.cat([features, new_features]), labels, groups)[len(old) :]
             taught = [*_taught_photos(new.labels, was, probed, names, known)]
     classes = [name for name in dict.fromkeys(known) if name and name in setup.record.class_counts]
     return Evidence(classes, answers, taught)
@@ -119,9 +121,9 @@ def _sample(images: Images, among: Sequence[int]) -> Images:
     return images.taking(sample_by_class(images, among, min(each, _MOST_OF_A_CLASS)).tolist())
 
 
-def probe(features: Tensor, labels: Tensor) -> Tensor:
+def probe(features: Tensor, labels: Tensor, groups: Sequence[str | None]) -> Tensor:
     """Each photo's class by a ridge regression on the other folds, in which classes weigh alike."""
-    folds, answers = folds_of(features, labels), labels.clone()
+    folds, answers = folds_of(features, labels, groups), labels.clone()
     centred = features - features.mean(dim=0)
     kernel = (centred @ centred.T).double()
     kernel /= kernel.diagonal().mean().clamp(min=1e-12)

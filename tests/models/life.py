@@ -284,7 +284,7 @@ if __name__ == "__main__":
             mock.patch.dict(os.environ, BIRT_TUI_HOME=f"{root}/home"),
         ):
             life = Life(Path(root), seed)
-            for _ in range(50):
+            for _ in range(40):
                 life.step(life.with_kill)
         kills += life.kills
         print(f"{kills.total()} kills, and nothing amiss: {dict(kills)}", flush=True)

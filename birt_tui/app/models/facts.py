@@ -14,7 +14,7 @@ _LABEL_WIDTH = 10
 
 def draw_facts(summary: RunSummary, width: int) -> Iterator[Content]:
     for label, value in version_facts(summary):
-        if label not in ("Status", "Chose"):  # a run's screen has these in other places
+        if label not in ("Status", "Note"):  # a run's screen has these in other places
             rows = wrapped(text(value, "bold" if label == "Accuracy" else ""), width - _LABEL_WIDTH)
             for number, row in enumerate(rows):
                 yield line(left(text("" if number else label, MUTED), _LABEL_WIDTH), row)
