@@ -20,7 +20,7 @@ from birt_engine.runs.summary import RunSummary
 from birt_engine.training.plan import Plan
 from birt_engine.training.resources import encoding_cost
 
-# These were measured on one core of the machine in docs/results.md.
+# These were measured on one core of a 2.6 GHz AMD EPYC.
 _SECONDS_PER_OPERATION = 1 / 36e9
 _SECONDS_PER_SCORE = 2e-9  # of attention, which is bound by memory
 _SECONDS_PER_BLOCK = 8e-4  # that Python spends on a pass, whatever its rows
