@@ -130,7 +130,8 @@ class Change:
 
     def __str__(self) -> str:
         """It names no photo, since the text outlives the photos that are forgotten."""
-        text = "; ".join(self._phrases()) or "started from a finished run"
+        default = "started from a finished run" if self.is_first else "changed nothing"
+        text = "; ".join(self._phrases()) or default
         return text[0].upper() + text[1:]
 
     def _phrases(self) -> Iterator[str]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 1500  # of the parent's, and of the lesson's
 _MOST_OF_A_CLASS = 100
-_RIDGE_PENALTY = 0.1
+_RIDGE_PENALTY = 1.0
 
 
 @torch.no_grad()

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from birt_engine.backbones.sizes import settled
 from birt_engine.common.progress import Progress
-from birt_engine.common.text import counted
 from birt_engine.config.schema.data import Data
 from birt_engine.data.cache.clearing import forget_images
 from birt_engine.data.cache.decoded import Decoded
@@ -18,6 +16,7 @@ from birt_engine.data.picture_warnings import picture_warnings
 from birt_engine.data.tasks.splitting import open_images
 from birt_engine.models.change import Photo
 from birt_engine.models.erasing import note_cached
+from birt_engine.models.photos import content_digests, left_out_warning, without_erased
 from birt_engine.models.planning import ChangePlan
 from birt_engine.runs.image_record import ImageRecord
 
@@ -34,39 +33,19 @@ def open_photos(
     photos: Sequence[Photo], model: str | None, record: ImageRecord, data: Data, progress: Progress
 ) -> OpenedPhotos:
     """Unreadable photos are refused together, and those that were erased earlier are left out."""
-    contents = _content_digests(photos, progress) if model else {}
-    erased = record.erased_among(contents.values())
-    wanted = [p for p in photos if p.is_named or contents.get(p.file) not in erased]
+    contents = content_digests(photos, progress) if model else {}
+    wanted = without_erased(photos, contents, record)
     if model:
         note_cached(model, (contents[p.file] for p in wanted if p.file in contents))
     opened = _opened(wanted, data, progress)
     # A copy with other tags is recognised only by its pixels, which are in the cache by now.
-    pixels = _pixel_digests(opened) if record.erased else {}
-    erased = record.erased_among(pixels.values())
-    if copies := {p.file for p in wanted if not p.is_named and pixels.get(p.file) in erased}:
-        forget_images(set(), {bytes.fromhex(pixels[file]) for file in copies})
-        wanted = [photo for photo in wanted if photo.file not in copies]
-        opened = _opened(wanted, data, progress)
-    if left_out := len(photos) - len(wanted):
-        opened.warnings.append(
-            f"Left out {counted(left_out, 'photo')} that had been erased from the model. To learn "
-            "one again, name its file, with --class."
-        )
+    entries = opened.decoded.entries if opened.decoded and record.erased else {}
+    pixels = {file: entry.digest.hex() for file, entry in entries.items()}
+    if copies := set(wanted).difference(others := without_erased(wanted, pixels, record)):
+        forget_images(set(), {entries[photo.file].digest for photo in copies})
+        opened = _opened(wanted := others, data, progress)
+    opened.warnings.extend(left_out_warning(len(photos) - len(wanted)))
     return opened
-
-
-def _content_digests(photos: Sequence[Photo], progress: Progress) -> dict[str, str]:
-    digests = {}
-    for done, photo in enumerate(photos):
-        progress("Reading the photos", done, len(photos))
-        with suppress(OSError):  # decoding reports it
-            digests[photo.file] = content_digest(photo.file).hex()
-    return digests
-
-
-def _pixel_digests(opened: OpenedPhotos) -> dict[str, str]:
-    entries = opened.decoded.entries if opened.decoded else {}
-    return {file: entry.digest.hex() for file, entry in entries.items()}
 
 
 def _opened(photos: Sequence[Photo], data: Data, progress: Progress) -> OpenedPhotos:

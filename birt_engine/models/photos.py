@@ -1,7 +1,8 @@
 """Finding photos: those at a path with their classes, and one that a model already knows."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from birt_engine.common.text import counted, some
 from birt_engine.config.presets.other_images import for_other_images
 from birt_engine.config.presets.preset import Preset
 from birt_engine.config.schema.data import Data
+from birt_engine.data.images.digests import content_digest, digest_of
 from birt_engine.data.images.formats import is_picture
 from birt_engine.data.layouts.checks import NO_TRAINING_IMAGES, training_faults
 from birt_engine.data.layouts.survey import survey_images, survey_path
@@ -82,6 +84,32 @@ def photos_to_test(
     return [Photo(row.file, row.class_name, "test", row.group) for row in rows]
 
 
+def content_digests(photos: Sequence[Photo], progress: Progress) -> dict[str, str]:
+    """By file."""
+    digests = {}
+    for done, photo in enumerate(photos):
+        progress("Reading the photos", done, len(photos))
+        with suppress(OSError):  # decoding reports it
+            digests[photo.file] = content_digest(photo.file).hex()
+    return digests
+
+
+def without_erased(
+    photos: Sequence[Photo], digests: Mapping[str, str], record: ImageRecord
+) -> list[Photo]:
+    """A photo that was erased comes back only if the user names it. `digests` are by file."""
+    erased = record.erased_among(digests.values())
+    return [photo for photo in photos if photo.is_named or digests.get(photo.file) not in erased]
+
+
+def left_out_warning(count: int) -> list[str]:
+    text = (
+        f"Left out {counted(count, 'photo')} that had been erased from the model. To learn one "
+        "again, name its file, with --class."
+    )
+    return [text] if count else []
+
+
 def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownImage:
     """By its file, wherever that lies now, by the path that it came from, or by its digest."""
     if image := record.find(text := str(reference)):
@@ -102,8 +130,7 @@ def find_image(run: Run, record: ImageRecord, reference: str | Path) -> KnownIma
 
 
 def _by_content(run: Run, record: ImageRecord, path: str) -> KnownImage | None:
-    from birt_engine.data.images.digests import content_digest, digest_of  # NumPy is slow
-    from birt_engine.data.images.pictures import UnreadablePictureError, read_picture
+    from birt_engine.data.images.pictures import UnreadablePictureError, read_picture  # slow
 
     if image := record.find(content_digest(path).hex()):
         return image

@@ -19,7 +19,15 @@ from birt_engine.models.change import Change, Photo
 from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
 from birt_engine.models.erasing import finish_removals
 from birt_engine.models.packing import add_copy
-from birt_engine.models.photos import find_image, is_one_photo, photos_to_learn, photos_to_test
+from birt_engine.models.photos import (
+    content_digests,
+    find_image,
+    is_one_photo,
+    left_out_warning,
+    photos_to_learn,
+    photos_to_test,
+    without_erased,
+)
 from birt_engine.models.settings import (
     adopted_preset,
     checked_settings,
@@ -206,6 +214,9 @@ def plan_teaching(
         photo._replace(class_name=naming.aliases.get(photo.class_name, photo.class_name))
         for photo in found
     ]
+    if (record := parent.image_record()).erased:  # so that a waiting change holds no such name
+        change.photos = without_erased(change.photos, content_digests(found, progress), record)
+        change.warnings += left_out_warning(len(found) - len(change.photos))
     if change.holds_out:
         change.class_name, change.warnings = class_name and change.photos[0].class_name, []
         change.aliases = {name: naming.aliases[name] for name in naming.aliases.keys() & names}

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -288,9 +289,11 @@ class Run:
                 "`birt-tui models prune` removes a model's older versions, and `birt-tui models "
                 "delete` all of them.",
             )
-        with claim(self.path):
-            remove(self.path / RECORD_FILE)
-        retry_while_in_use(lambda: shutil.rmtree(self.path.resolve()))
+        with claim(self.path):  # refuses a run that another process holds
+            folder = self.path.resolve()
+        # What a kill leaves under this name is removed by a later command.
+        retry_while_in_use(partial(folder.rename, leftover := partial_beside(folder)))
+        retry_while_in_use(partial(shutil.rmtree, leftover))
         self.path.unlink(missing_ok=True)  # it may have been a link to the folder
 
 

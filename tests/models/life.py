@@ -1,6 +1,7 @@
 """Random commands on models, with faults and kills, against a plain reference of what they hold.
 
 python -m tests.models.life 300    # until that many commands have really been killed
+python -m tests.models.life 300 7  # the same, from the seed 7 on
 """
 
 import copy
@@ -127,10 +128,10 @@ class Life:
         )
 
     def check_home(self, was_cleared, name):
-        files = [file for file in self.home.rglob("*") if file.is_file()]
-        contents = b"".join(file.read_bytes() for file in files)
+        files = {file: file.read_bytes() for file in self.home.rglob("*") if file.is_file()}
         for photo in self.files.keys() - {p for model in self.models.values() for p in model.seen}:
-            assert not any(trace in contents for trace in self.traces[photo]), photo
+            holding = [f for f in files if any(trace in files[f] for trace in self.traces[photo])]
+            assert not holding, (photo, holding)
         assert not [*self.home.glob("models/.*.removing"), *self.home.glob("*/.*.partial")]
         assert all((folder / "run.json").exists() for folder in self.home.glob("runs/*"))
         if was_cleared:
@@ -278,7 +279,7 @@ _CLEAN_UP = (".partial", "heartbeat.json", "requests", "lock", "lease", "turn")
 
 if __name__ == "__main__":
     kills = Counter()
-    for seed in count():
+    for seed in count(int(sys.argv[2]) if sys.argv[2:] else 0):
         with (
             tempfile.TemporaryDirectory() as root,
             mock.patch.dict(os.environ, BIRT_TUI_HOME=f"{root}/home"),
