@@ -33,6 +33,13 @@ def past_budget(memory: Sized) -> str:
     )
 
 
+def were_set_aside(photos: int) -> str:
+    return (
+        f"Past its budget a model cannot be cross-validated, so {counted(photos, 'photo')} of "
+        "classes that had no test photos are kept as test photos, and are not learnt."
+    )
+
+
 def measured_on(images: int) -> str:
     return (
         f"Earlier classes are measured on the {images:,} held-out images that were kept of them. "

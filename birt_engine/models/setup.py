@@ -32,10 +32,12 @@ from birt_engine.models.notices import (
     past_budget,
     score_warnings,
     steps_and_rate,
+    were_set_aside,
 )
 from birt_engine.models.parent import Parent, coded_images
 from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.scoring import score
+from birt_engine.models.set_aside import photos_to_set_aside, set_aside
 from birt_engine.models.small_details import shrinking_note
 from birt_engine.models.trainer import ChangeTrainer
 from birt_engine.models.validation import Validation, validate
@@ -47,6 +49,7 @@ from birt_engine.runs.saved_files import FEATURES, MEMORY, TEST
 from birt_engine.training.artifacts import Outcome
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.encoding import encoded
+from birt_engine.training.learner.known_images import trained_identities, untrained_rows
 from birt_engine.training.learner.scoring import answer
 from birt_engine.training.loop.trainer import Host, Trainer
 from birt_engine.training.plan import Plan
@@ -121,14 +124,14 @@ class ChangeSetup(Setup):
         self, trainer: Trainer, headline: Classifier, now: Mapping[str, Verdict]
     ) -> ev.Compared:
         parent, images = self.parent, self.stream.evaluation
-        if len(images):
-            chunks = encoded(trainer.backbone, images, torch.arange(len(images)), trainer.host.poll)
+        # For a photo that the parent has learnt, only its stored answer out of fold counts.
+        stored = verdicts_by_digest(parent.run.evaluation() if parent.run else None)
+        before = {digest: verdict.predicted for digest, verdict in stored.items()}
+        if rows := untrained_rows(images, trained_identities(parent.record)):
+            chunks = encoded(trainer.backbone, images, torch.tensor(rows), trainer.host.poll)
             labels = answer(self.parent_classifier, chunks).logits.argmax(dim=1).tolist()
-            pairs = zip(images.identities(), labels, strict=True)
-            before = {digest.hex(): parent.class_names[label] for digest, label in pairs}
-        else:  # its answers out of fold
-            stored = verdicts_by_digest(parent.run.evaluation() if parent.run else None)
-            before = {digest: verdict.predicted for digest, verdict in stored.items()}
+            digests = [images.identities()[row].hex() for row in rows]
+            before |= zip(digests, map(parent.class_names.__getitem__, labels), strict=True)
         compared = compare(
             parent.class_names,
             parent.record,
@@ -175,12 +178,18 @@ def set_up_change(
         record = record.holding(images)
     _check_classes(run.preset, edited, record)
     upcoming = next_learner(parent, record, change, new.train, progress)
-    names = upcoming.class_names
+    names, warnings = upcoming.class_names, [*change.warnings, *new.warnings, *record.gaps]
+    if parent.untrained and (aside := photos_to_set_aside(upcoming, parent.record, record)):
+        rows = upcoming.rows or rows_of_photos(
+            parent.backbone, new.train, aside, parent.row_codec, progress
+        )
+        test_rows |= {digest: rows[digest] for digest in aside}
+        upcoming, record = set_aside(aside, upcoming, record)
+        warnings.append(were_set_aside(len(aside)))
     test = coded_images(
         test_rows, _scored_labels(record, names, test_rows), parent.row_codec, record
     )
     validation = validate(run.preset, parent, upcoming, bool(len(test)), hardware, progress)
-    warnings = [*change.warnings, *new.warnings, *record.gaps]
     warnings += score_warnings(upcoming, validation, test, record, change)
     if upcoming.rows and upcoming.is_trained:
         choices.append(steps_and_rate(run.preset.training, len(upcoming.train)))

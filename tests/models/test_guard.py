@@ -36,6 +36,18 @@ def test_without_test_photos_wrong_lessons_are_held_back_and_right_ones_are_not(
     assert birt_engine.teach("shop", draw_photos(tmp_path / "new", ["eel"])).in_use
 
 
+def test_past_its_budget_a_model_sets_photos_aside_to_be_judged_on(tmp_path):
+    first = photo_model(tmp_path, {"memory.size": 44}, tested=False)
+    eels = draw_photos(tmp_path / "a", ["eel"], 20)
+    crossed = birt_engine.teach("shop", eels)
+    assert (first.scored_on, crossed.scored_on) == ("cross-validation", "test")
+    assert (crossed.in_use, crossed.scored_images, crossed.lesson.old_images) == (True, 12, 8)
+    tests = {i.digest for i in birt_engine.list_images("shop") if i.role == "test"}
+    birt_engine.teach("shop", eels)
+    assert {i.digest for i in birt_engine.list_images("shop") if i.role == "test"} == tests
+    assert birt_engine.teach("shop", draw_photos(tmp_path / "b", ["fox"])).scored_images == 14
+
+
 def test_what_cannot_be_judged_is_not_put_in_use(tmp_path):
     birt_engine.add_model(photo_run(tmp_path, {"method": "naive", "keep.held_out": 0}), "kept")
     taught = birt_engine.teach("kept", draw_photos(tmp_path / "new", ["eel"]))
