@@ -9,7 +9,7 @@ from birt_engine.config import format_value, preset_fields
 def reference_lines() -> Iterator[str]:
     yield "# Preset reference\n"
     command = "`birt-tui presets reference`"
-    yield f"{command} prints this page from the schema. [Presets](presets.md) says"
+    yield f"{command} prints this page from the schema. [Presets and runs](runs.md) says"
     yield "how to write one. Names in brackets are the paper's symbols and the study's settings."
     for section, grouped in groupby(preset_fields().values(), key=lambda field: field.section):
         fields = list(grouped)

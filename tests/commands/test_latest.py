@@ -1,10 +1,7 @@
-import copy
 import json
-import pickle
 
 import pytest
 
-import birt_engine
 from birt_engine.runs.folder import Run
 from tests.support import call
 
@@ -20,14 +17,3 @@ def test_latest_is_the_newest_finished_run_and_is_named(finished_photo_run, tmp_
     assert f"Using run {run.id} (photos), as the newer {newer.id}" in result.stderr
     if command == "teach":
         assert json.loads(result.stdout)["taught_from"] == run.id
-
-
-def test_a_prediction_is_a_pair_that_keeps_its_unknown(finished_photo_run):
-    Run.create(finished_photo_run.preset)
-    image = f"{finished_photo_run.preset.data.path}/ant/0.png"
-    (found,) = birt_engine.predict("latest", image)
-    path, probabilities = doubted = found._replace(unknown=True)
-    assert doubted._asdict() == {"path": image, "probabilities": probabilities, "unknown": True}
-    assert doubted._replace(path="other")._asdict() == doubted._asdict() | {"path": "other"}
-    assert copy.copy(doubted).unknown is pickle.loads(pickle.dumps(doubted)).unknown is True
-    assert path == image

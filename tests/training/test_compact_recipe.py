@@ -8,12 +8,12 @@ from PIL import Image
 
 import birt_engine
 from birt_engine.common.randomness import Generators
+from birt_engine.common.tensor_files import read_tensors
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.folder import Run
 from birt_engine.runs.unlearnt import unlearnt_warnings
 from birt_engine.training.loop.objectives import LearnTask
 from birt_engine.training.plan import plan_run
-from tests.models.test_lessons import kept
 from tests.photos import draw_photos, photo_run
 from tests.runs.helpers import carry_on, outcome, uninterrupted
 from tests.stepping import FAST_RECIPE, FILTERS, random_pixels, second_task
@@ -26,6 +26,10 @@ CASES = {
     "strong": FILTERS | PRODUCT | STRONG | {"memory.codec": "transform"},
     "ridge": FILTERS | {"method": "ridge"},
 }
+
+
+def kept(run):
+    return read_tensors(run.learner_path, run.finished().saved.learner_sha256)
 
 
 @pytest.mark.parametrize("case", CASES)

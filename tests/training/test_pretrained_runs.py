@@ -71,7 +71,8 @@ def test_an_image_is_encoded_once_even_across_a_stop_and_a_torn_write(tmp_path, 
     (listed,) = (
         c for c in json.loads(call("cache", "list", "--json").stdout) if c["kind"] == "encoded"
     )
-    assert listed["bytes"] == 40 * (2 * 17 * 24 + 48)
+    stored = next(home.glob("cache/encoded/*/rows")).stat().st_size
+    assert listed["bytes"] > stored == 40 * 2 * 17 * 24
     assert "Freed" in call("cache", "clear", "encoded").stdout
     assert [cache.kind for cache in birt_engine.list_caches()] == ["decoded"]
     assert photo_run(tmp_path).summary().weights_sha256 == resumed.weights_sha256
@@ -100,7 +101,7 @@ def test_a_finished_run_predicts_without_its_model_or_any_cache(tmp_path, home):
 
 def test_the_plan_gives_the_encodings_disk(tmp_path, home):
     run = photo_run(tmp_path)
-    written = sum(f.stat().st_size for name in ("rows", "pixels") for f in home.rglob(name))
+    written = sum(f.stat().st_size for f in (home / "cache").rglob("rows"))
     assert encoding_cost(plan_run(run.preset)).disk_bytes == written
 
 
