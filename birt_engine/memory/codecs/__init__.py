@@ -12,5 +12,5 @@ __all__ = ["Codec", "HalfPrecision", "codec_for"]
 def codec_for(settings: Memory) -> Codec:
     """An instance of the one codec that the file named by `memory.codec` defines."""
     module = import_module(f"{__name__}.{CODEC_FILES[settings.codec]}")
-    codecs = [Codec, *Codec.__subclasses__()]
+    codecs: list[type[Codec]] = [Codec, *Codec.__subclasses__()]
     return next(codec for codec in codecs if codec.__module__ == module.__name__)(settings)
