@@ -107,7 +107,7 @@ def promise(root: Path, name: str, splits: int) -> Iterator[Row]:
             if is_answered.any():
                 share, error = 100 * is_answered.double().mean(), is_wrong[is_answered].mean()
                 results[max_error].append((float(error), float(share), made.answered))
-        print(name, seed, {key: each[-1] for key, each in results.items()}, flush=True)
+        print(f"{name}: split {seed + 1} of {splits}", flush=True)
     for max_error in MAX_ERRORS:
         made_in = results[max_error]
         broken = sum(error > max_error for error, _, _ in made_in)
