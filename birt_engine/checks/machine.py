@@ -10,7 +10,7 @@ from filelock import SoftFileLease
 from pydantic import BaseModel
 
 from birt_engine.checks.device import DeviceCheck, check_device
-from birt_engine.common.cores import cpu_limits
+from birt_engine.common.limits import cpu_limits
 from birt_engine.common.locks import lock_at
 from birt_engine.common.nvidia import find_card
 from birt_engine.common.paths import cache_folder, presets_folder, runs_folder

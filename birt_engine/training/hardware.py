@@ -13,8 +13,7 @@ import psutil
 import torch
 
 from birt_engine.common.allocator import keep_freed_memory
-from birt_engine.common.cores import usable_threads
-from birt_engine.common.memory_limit import memory_limit
+from birt_engine.common.limits import memory_limit, usable_threads
 from birt_engine.config.schema.runtime import Runtime
 from birt_engine.runs.events import Started
 from birt_engine.training.learner.devices import cuda_obstacle, pick_device

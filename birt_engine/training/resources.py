@@ -6,9 +6,8 @@ import psutil
 
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.sizes import sizes_of
-from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
-from birt_engine.common.memory_limit import memory_limit, stays_mapped
+from birt_engine.common.limits import memory_limit, stays_mapped, usable_threads
 from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.text import format_bytes, format_duration
 from birt_engine.config.presets.preset import Preset

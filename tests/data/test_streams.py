@@ -11,7 +11,7 @@ from PIL import Image
 
 import birt_engine
 from birt_engine import InputError
-from birt_engine.common import control_groups, memory_limit
+from birt_engine.common import limits
 from birt_engine.common.progress import no_progress
 from birt_engine.config.schema.data import Data
 from birt_engine.data.cache import decoded
@@ -256,7 +256,7 @@ def test_a_cache_that_cannot_be_written_names_the_remedy(root, home):
 def test_a_large_set_trains_from_its_map_to_the_same_weights(root, monkeypatch):
     draw(root, "{}")
     in_memory = birt_engine.train(preset_for(root))
-    monkeypatch.setattr(memory_limit, "MOST_RESIDENT_BYTES", 0)
+    monkeypatch.setattr(limits, "MOST_RESIDENT_BYTES", 0)
     assert isinstance(load(root).train.pixels, MappedRows)
     assert birt_engine.train(preset_for(root)).weights_sha256 == in_memory.weights_sha256
 
@@ -274,9 +274,9 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, file):
     (tmp_path / "own").write_text(f"7:cpu,cpuacct:/\n{line}\n")
     (tmp_path / "job/step/memory.max").write_text("max\n")
     (tmp_path / file).write_text("1000\n")
-    monkeypatch.setattr(control_groups, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(control_groups, "GROUPS", tmp_path)
-    assert memory_limit.memory_limit() == 1000
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "GROUPS", tmp_path)
+    assert limits.memory_limit() == 1000
     with pytest.raises(InputError, match=r"limit of the .* is 1\.0 kB"):
         birt_engine.train(tiny_preset())
 
@@ -298,7 +298,7 @@ def test_deep_grey_images_have_one_scale_which_the_run_keeps(root, kind, black, 
 def test_a_built_in_set_is_enlarged_by_the_batch_when_it_is_large(monkeypatch):
     preset = tiny_preset({"data.image_size": 16, "data.interpolation": "bicubic"})
     at_once = load_stream(preset, no_progress)
-    monkeypatch.setattr(memory_limit, "MOST_RESIDENT_BYTES", 0)
+    monkeypatch.setattr(limits, "MOST_RESIDENT_BYTES", 0)
     by_batch = load_stream(preset, no_progress)
     assert isinstance(by_batch.train.pixels, MappedRows)
     assert torch.equal(by_batch.train.pixels[torch.arange(100)], at_once.train.pixels)

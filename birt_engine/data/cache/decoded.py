@@ -18,8 +18,8 @@ import numpy as np
 import PIL
 from numpy.typing import NDArray
 
-from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
+from birt_engine.common.limits import usable_threads
 from birt_engine.common.paths import cache_folder
 from birt_engine.common.progress import Progress, no_progress
 from birt_engine.config.schema.data import PICTURE_KEYS, Data

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import PIL
 
-from birt_engine.common.memory_limit import stays_mapped
+from birt_engine.common.limits import stays_mapped
 from birt_engine.common.progress import Progress
 from birt_engine.common.text import counted
 from birt_engine.config.schema.data import Data

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from birt_engine.backbones.sizes import settled
-from birt_engine.common.memory_limit import stays_mapped
+from birt_engine.common.limits import stays_mapped
 from birt_engine.common.progress import Progress
 from birt_engine.common.task import Task
 from birt_engine.config.presets.preset import Preset

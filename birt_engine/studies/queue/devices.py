@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import psutil
 
-from birt_engine.common.cores import cpu_limits, usable_threads
 from birt_engine.common.errors import InputError
+from birt_engine.common.limits import cpu_limits, usable_threads
 from birt_engine.common.nvidia import find_card, list_gpus
 
 

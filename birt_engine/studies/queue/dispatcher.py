@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from birt_engine.common.control import OUT_OF_TIME, Control, stopping_on_signals
-from birt_engine.common.control_groups import own_groups
 from birt_engine.common.errors import InputError
+from birt_engine.common.limits import own_groups
 from birt_engine.common.processes import Worker, WorkerDiedError
 from birt_engine.runs.folder import Run
 from birt_engine.studies.queue.devices import gpu_variables

@@ -12,8 +12,8 @@ from birt_engine.backbones.sizes import (
     representation_shape,
     sizes_of,
 )
-from birt_engine.common.cores import usable_threads
 from birt_engine.common.errors import InputError
+from birt_engine.common.limits import usable_threads
 from birt_engine.config.presets.preset import Preset
 from birt_engine.runs.lookup import newest_runs
 from birt_engine.runs.summary import RunSummary

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import birt_engine
-from birt_engine.common import control_groups, cores
+from birt_engine.common import limits
 from birt_engine.training.hardware import restoring_torch_settings
 from tests.support import tiny_preset
 
@@ -15,8 +15,8 @@ def machine(tmp_path, monkeypatch):
     """64 CPUs, of which the process may run on 32. Gives a way to put it in control groups."""
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(32), raising=False)
-    monkeypatch.setattr(control_groups, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(control_groups, "GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "GROUPS", tmp_path)
     for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
         monkeypatch.delenv(name, raising=False)
 
@@ -47,7 +47,7 @@ def version_1(quota):
 )
 def test_threads_keep_within_the_affinity_and_any_quota(machine, files, threads):
     machine(files)
-    assert cores.usable_threads(48) == threads
+    assert limits.usable_threads(48) == threads
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_threads_keep_within_the_affinity_and_any_quota(machine, files, threads)
 def test_threads_follow_slurm_unless_the_user_says_otherwise(monkeypatch, variables, threads):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert cores.usable_threads(48) == threads
+    assert limits.usable_threads(48) == threads
 
 
 @pytest.mark.parametrize(("asked", "used"), [(None, 1), (2, 2)])
