@@ -44,7 +44,8 @@ def test_a_setting_is_found_by_the_words_of_papers_and_panels(words, key):
     assert f"did you mean {key}?" in call("presets", "check", "digits", f"--set={words}=1").stderr
 
 
-def test_the_list_describes_presets_and_a_copy_claims_no_figures():
+def test_the_list_describes_presets_and_a_copy_claims_no_figures(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "250")
     digits = next(file for file in list_presets() if file.name == "digits")
     description, measured = read_header(digits.path)
     copy = Draft.open(digits).save_as("mine")

@@ -93,7 +93,8 @@ async def test_compare_shows_curves_figures_and_only_what_differs():
         await user.press("5", "beyond the memory", "evaluated on validation")
 
 
-async def test_runs_of_one_name_go_by_what_differs():
+async def test_runs_of_one_name_go_by_what_differs(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     for size in (100, 200, 200):
         recorded_run(50, {"name": "digits", "memory.size": size}, sweep=None)
     assert "digits, memory.size=100" in call("runs", "list").stdout

@@ -34,7 +34,8 @@ def test_long_photos_are_cropped_only_if_that_is_clearly_better(tmp_path, tellin
     summary = birt_engine.learn(photos, model_settings(tmp_path))
     assert birt_engine.open_run("long").preset.data.resize == way
     assert "trial on 48 photos" in summary.choices[0]
-    assert summary.choices[1] == (
+    assert "shrunk 9 times" in summary.choices[1]
+    assert summary.choices[2] == (
         "The 48 photos are learnt in 6 steps, at a rate of 9.4e-05. Both follow from their number."
     )
     if way == "crop":

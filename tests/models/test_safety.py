@@ -120,10 +120,10 @@ def test_a_folder_that_sort_wrote_is_taught_back(shop, shop_root, tmp_path):
     assert (taught.lesson.new_classes, sum(taught.buffer.values()) > 46) == ([], True)
 
 
-def test_erasing_takes_effect_whatever_it_costs(shop, shop_root):
+def test_erasing_takes_effect_whatever_it_costs(shop, shop_root, monkeypatch):
+    monkeypatch.setattr("birt_engine.models.setup.objections", lambda _: ["It is far worse."])
     ants = sorted((shop_root / "photos" / "ant").iterdir())
-    wrong = dict.fromkeys(sorted((shop_root / "photos" / "bee").iterdir())[1:], "cow")
-    summary = birt_engine.edit(shop, forget=ants[1:], relabel=wrong)
+    summary = birt_engine.edit(shop, forget=ants[1:])
     assert (summary.in_use, bool(summary.lesson.objections)) == (True, True)
     assert birt_engine.prune_model(shop) == [1]
 

@@ -104,7 +104,7 @@ def test_a_detached_sweep_goes_on_after_a_reboot_and_gives_an_unbroken_ones_tabl
 @pytest.mark.posix
 @pytest.mark.usefixtures("forked_children")
 def test_a_sweep_goes_on_after_a_failed_run_and_a_hang_up_but_stops_on_a_signal(tmp_path):
-    for name in "abc":
+    for name in "ABC":
         (tmp_path / "broken" / name).mkdir(parents=True)
         for index in range(5):
             (tmp_path / "broken" / name / f"{index}.png").write_bytes(b"not an image")
@@ -135,24 +135,24 @@ def test_a_sweep_goes_on_after_a_failed_run_and_a_hang_up_but_stops_on_a_signal(
 
 @pytest.mark.usefixtures("forked_children")
 def test_any_process_can_pause_reorder_and_stop_queued_runs():
-    for name in "abc":
+    for name in "ABC":
         outcome = call("run", *tiny_arguments(ENDLESS | {"name": name}), "--detach", "--json")
         assert json.loads(outcome.stdout)["name"] == name
     until(lambda: list_queue()[0].device)
-    assert call("runs", "pause", "a", "b").stdout.count("paused") == 2
-    assert call("queue", "move", "c").status == 0
+    assert call("runs", "pause", "A", "B").stdout.count("paused") == 2
+    assert call("queue", "move", "C").status == 0
     assert listed("name", "status", "device") == [
-        ("a", "paused", "cpu"),
-        ("c", "queued", None),
-        ("b", "paused", None),
+        ("A", "paused", "cpu"),
+        ("C", "queued", None),
+        ("B", "paused", None),
     ]
-    assert "Only a run that waits" in call("queue", "move", "a").stderr
-    assert call("resume", "a", "--detach").status == 0
+    assert "Only a run that waits" in call("queue", "move", "A").stderr
+    assert call("resume", "A", "--detach").status == 0
     until(lambda: list_runs()[-1].progress and statuses()[0] == "running")
     assert all(seconds > 0 for (seconds,) in listed("seconds_left"))
     assert call("runs", "stop", "--all").stdout.count("stopped") == 3
     assert listed("id") == []
-    assert any(birt_engine.open_run("a").checkpoints_path.glob("*.pt"))
+    assert any(birt_engine.open_run("A").checkpoints_path.glob("*.pt"))
 
 
 def test_a_run_outside_the_queue_obeys_too():
@@ -195,15 +195,15 @@ def test_a_run_that_kills_its_workers_fails(tmp_path, monkeypatch, no_dispatcher
 @pytest.mark.usefixtures("four_gpus")
 def test_each_gpu_gets_one_run_and_none_overtakes_another_for_a_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1")
-    for name, device in {"a": "cuda:1", "b": "cuda:1", "c": "auto", "d": "auto"}.items():
+    for name, device in {"A": "cuda:1", "B": "cuda:1", "C": "auto", "D": "auto"}.items():
         queued(name, device)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    queued("e")
-    queued("f", "cpu")
-    places = {"a": "cuda:1", "b": None, "c": "cuda:3", "d": None, "e": "cuda:0", "f": "cpu"}
+    queued("E")
+    queued("F", "cpu")
+    places = {"A": "cuda:1", "B": None, "C": "cuda:3", "D": None, "E": "cuda:0", "F": "cpu"}
     assert start_all() == places
-    api.move_runs("b", at_once=True)
-    assert start_all() == places | {"b": "cuda:1"}
+    api.move_runs("B", at_once=True)
+    assert start_all() == places | {"B": "cuda:1"}
     assert devices.gpu_variables("cuda:3") == {"CUDA_VISIBLE_DEVICES": "3"}
     assert [devices.as_torch_sees(name, "auto") for name in ("cuda:0", "cuda:3")] == [
         "auto",
@@ -215,9 +215,9 @@ def test_each_gpu_gets_one_run_and_none_overtakes_another_for_a_gpu(monkeypatch)
 def test_jobs_share_the_gpus_and_the_threads(monkeypatch):
     monkeypatch.setattr(devices, "available_threads", lambda: 12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")
-    for name in "abcd":
+    for name in "ABCD":
         queued(name, jobs=3)
-    assert start_all() == {"a": "cuda:2", "b": "cuda:0", "c": "cuda:2", "d": None}
+    assert start_all() == {"A": "cuda:2", "B": "cuda:0", "C": "cuda:2", "D": None}
     (environment,) = read_queue().environments.values()
     assert environment.variables["OMP_NUM_THREADS"] == "4"
 
@@ -248,7 +248,7 @@ def test_the_time_left_follows_the_seeds_that_have_finished():
 def test_a_run_takes_its_own_shells_variables_and_no_secret_is_stored(monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "hunter2")
     monkeypatch.setenv("WANDB_PROJECT", "mine")
-    queued("a")
+    queued("A")
     assert "hunter2" not in queue_file().read_text()
     monkeypatch.setenv("WANDB_MODE", "online")  # in the shell that starts the dispatcher
     (environment,) = read_queue().environments.values()

@@ -115,7 +115,7 @@ def test_a_signal_while_torch_is_importing(number, exit_status, status):
     endless = tiny_arguments({"training.epochs": 100_000})
     with spawn("run", *endless) as process:
         try:
-            assert any("Loading torch" in line for line in process.stderr)
+            assert "Starting" in process.stderr.readline()
             assert birt_engine.open_run("latest").summary().status == "running"
         finally:
             process.send_signal(number)

@@ -121,7 +121,7 @@ def served_by_a_model(root, family, device):
     return birt_engine.open_run(taught.id).history().starts[-1].device, scores(answer.json())
 
 
-@pytest.mark.parametrize("family", NETWORKS)
+@pytest.mark.parametrize("family", ["dinov2", "siglip"])  # vit has the modules of dinov2
 def test_a_model_is_learnt_resumed_and_served_on_the_device(monkeypatch, tmp_path, family):
     _, expected = served_by_a_model(tmp_path, family, "cpu")
     monkeypatch.setenv("BIRT_TUI_HOME", str(tmp_path / "with no cache"))

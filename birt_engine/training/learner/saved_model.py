@@ -87,9 +87,9 @@ def load_saved_model(
     run: Run, prepared: Prepared, saved: WeightsSaved, preset: Preset | None = None
 ) -> TrainedModel:
     """With `preset`, the model follows that in whatever a lesson may change."""
-    classes = len(prepared.class_names)
-    network = build_backbone(preset or run.preset, prepared.channels, classes, prepared.pretrained)
-    add_method_modules(network, run.preset)
+    classes, preset = len(prepared.class_names), preset or run.preset
+    network = build_backbone(preset, prepared.channels, classes, prepared.pretrained)
+    add_method_modules(network, preset)
     model, weights = (
         TrainedModel(network, prepared, saved),
         read_tensors(run.weights_path, saved.sha256),
@@ -103,5 +103,6 @@ def load_saved_model(
             untrained = with_weights(network.classifier, under("untrained", base))
             model.nearest_row = NearestRow(untrained, StoredRows(run.path, saved, FEATURES))
     except RuntimeError as error:
-        raise InputError(f"Cannot read {run.weights_path}", str(error)) from error
+        remedy = f"Keep the settings and the code that shaped the modules of {preset.method}."
+        raise InputError(f"Run {run.id}'s weights do not fit", f"{remedy}\n{error}") from error
     return model.eval()

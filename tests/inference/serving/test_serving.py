@@ -18,6 +18,7 @@ from birt_engine.inference.predictor import Predictor
 from birt_engine.inference.serving import doubtful, limits, live_model
 from birt_engine.inference.serving.metrics import DriftWatch
 from birt_engine.runs import promise
+from birt_engine.runs.model_file import updating_model
 from tests.inference.serving.asking import ask, scores, wait_until
 from tests.photos import draw_photos
 
@@ -63,7 +64,8 @@ def test_the_last_good_version_goes_on(serve, shop, photo, home, caplog, monkeyp
     address = serve(shop)
     second.weights_path.unlink()
     second.weights_path.write_bytes(weights[:-1])
-    birt_engine.use_version(shop, 2)
+    with updating_model(shop) as model:  # `use_version` would refuse it
+        model.in_use = 2
     wait_until(lambda: "Still serving version 1" in caplog.text)
     assert (version_at(address, photo), caplog.text.count("weights.safetensors")) == (1, 1)
     second.weights_path.write_bytes(weights)
