@@ -12,6 +12,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 from birt_engine.backbones.architecture import Origin
+from birt_engine.common.text import encodable
 from birt_engine.methods.source import MethodSource
 from birt_engine.runs.promise import Promise
 
@@ -26,9 +27,7 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 # A message may quote a file name that is not UTF-8, which JSON cannot hold.
-Message = Annotated[
-    str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())
-]
+Message = Annotated[str, AfterValidator(encodable)]
 # JSON has no NaN and no infinity.
 Finite = Annotated[
     float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)

@@ -34,12 +34,7 @@ _IMPLIED = {
     "data.hold_out": "position",
     "data.interpolation": "bilinear",
 }
-_FORMER_DEFAULTS = _IMPLIED | {
-    "finetune.source": "dataset",
-    "icarl.probe": False,
-    "loss.replay": 0.4,
-    "memory.selection": "herding",
-}
+_CHANGED_DEFAULTS = (*_IMPLIED, "finetune.source", "icarl.probe", "loss.replay", "memory.selection")
 # The first format in which each of these names is a built-in method's, and not a plug-in's.
 _BUILT_IN_SINCE = {"cls_er": 3, "ewc": 3, "fecam": 3, "gdumb": 3, "l2p": 3, "ranpac": 3, "ncm": 4}
 
@@ -61,9 +56,9 @@ def upgraded_record(record: Json, folder: Path) -> Json:
     return record
 
 
-def former_defaults(folder: Path) -> Json:
-    """The keys that had another default when the run was made, with their values then."""
-    return _FORMER_DEFAULTS if _record(folder)["format_version"] < 4 else {}
+def changed_defaults(folder: Path) -> Sequence[str]:
+    """The keys that had another default when the run was made."""
+    return _CHANGED_DEFAULTS if _record(folder)["format_version"] < 4 else ()
 
 
 def upgraded_checkpoint(trainer: Json) -> Json:

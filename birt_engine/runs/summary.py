@@ -161,7 +161,7 @@ def collect_results(preset: Preset, history: RunHistory) -> Results:
     headline = variants.get(last_stage.key)
     final: dict[str, Any] = {}
     if prepared and headline and len(headline.accuracy_matrix) == len(tasks):
-        final = headline.model_dump(exclude={"accuracy_matrix", "accuracy_after_task"})
+        final |= headline.figures
         final["last_accuracy_before_finetune"] = variants[preset.headline_model].last_accuracy
         if by_class := class_accuracy(prepared.class_names, history.evaluations[last_stage][-1]):
             final |= {"class_accuracy": by_class, "balanced_accuracy": fmean(by_class.values())}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import birt_engine
-from birt_engine import InputError, models
+from birt_engine import models
 from birt_engine.common import format_bytes, format_percent, printable
 from birt_engine.studies import reports
 from birt_tui.commands.options import (
@@ -16,6 +16,7 @@ from birt_tui.commands.options import (
     YesOption,
     confirm,
     finished_run,
+    refuse_two_formats,
 )
 from birt_tui.console.output import FAILED_RUN, show, show_json, show_text
 
@@ -154,8 +155,7 @@ def images(
     from birt_tui.console.activity import showing_activity
     from birt_tui.console.tables import table
 
-    if as_json and as_csv:
-        raise InputError("Two formats", "Choose --json or --csv.")
+    refuse_two_formats(as_json, as_csv)
     run = finished_run(model)
     with showing_activity() as progress:
         found = birt_engine.list_images(run, class_name, doubtful=doubtful, progress=progress)

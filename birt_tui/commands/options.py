@@ -69,6 +69,11 @@ def confirm(question: str, yes: bool, refusal: str) -> None:
         typer.confirm(printable(question), abort=True)
 
 
+def refuse_two_formats(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise InputError("Two formats", "Choose --json or --csv.")
+
+
 def read_overrides(assignments: list[str] | None) -> dict[str, Any]:
     return config.parse_assignments(assignments or [])
 

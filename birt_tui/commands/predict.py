@@ -21,6 +21,7 @@ from birt_tui.commands.options import (
     SetOption,
     finished_run,
     read_overrides,
+    refuse_two_formats,
 )
 from birt_tui.console.output import show, show_json, show_text, tell
 
@@ -44,8 +45,7 @@ def predict(
     """Name the class of each image, with a model or a finished run."""
     from birt_tui.console.activity import showing_activity
 
-    if as_json and as_csv:
-        raise InputError("Two formats", "Choose --json or --csv.")
+    refuse_two_formats(as_json, as_csv)
     opened, overrides = finished_run(run), read_overrides(assignments)
     with listing_unreadable() as note:
         with showing_activity() as progress:

@@ -19,6 +19,7 @@ from birt_tui.commands.options import (
     SetOption,
     finished_run,
     read_overrides,
+    refuse_two_formats,
     require_terminal,
 )
 from birt_tui.commands.predict import listing_unreadable
@@ -43,8 +44,7 @@ def sort(
     """Answer for every photo of a folder, the most worth labelling first."""
     from birt_tui.console.activity import showing_activity
 
-    if as_json and as_csv:
-        raise InputError("Two formats", "Choose --json or --csv.")
+    refuse_two_formats(as_json, as_csv)
     run, overrides = finished_run(model), read_overrides(assignments)
     with listing_unreadable() as note:
         with showing_activity() as progress:

@@ -173,7 +173,7 @@ def test_a_stored_sweep_goes_on_under_its_own_name_and_with_its_own_defaults(mon
     former = {"data.test_per_class": 7}
     stored = sweep_of(shared=former, grid={"method": ["er"]})  # its name has another digest
     first = ids(stored)
-    monkeypatch.setattr(expansion, "former_defaults", lambda _: former)
+    monkeypatch.setattr(expansion, "changed_defaults", lambda _: former)
     again = sweep_of(grid={"method": ["er", "birt"]}, seeds=[0, 1])
     assert (again.name, ids(again)[:1]) == (stored.name, first)
     assert {trial.preset.data.test_per_class for trial in again.trials} == {7}

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from birt_engine.common.text import counted, some
+from birt_engine.common.text import counted, encodable, some
 from birt_engine.data.layouts.label_file import Annotation, LabelFile
 from birt_engine.data.layouts.names import NO_VALUE, plain_number, split_of, tidy
 from birt_engine.data.layouts.readers import Reader
@@ -143,7 +143,7 @@ def _usual_spellings(names: Sequence[str], found: LabelSet) -> dict[str, str]:
 
 def _valid(name: str) -> str:
     """JSON can spell half of a character, which no file or terminal takes."""
-    return tidy(name.encode(errors="backslashreplace").decode())
+    return tidy(encodable(name))
 
 
 def _listed(text: str, others: Collection[str]) -> list[str]:

@@ -23,7 +23,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.config.presets.toml_text import describe_settings
 from birt_engine.runs.folder import Run
 from birt_engine.runs.lookup import scan_runs
-from birt_engine.runs.migrations import former_defaults
+from birt_engine.runs.migrations import changed_defaults
 from birt_engine.studies.sweeps.definition import MAX_RUNS, Definition, Settings
 from birt_engine.training.plan import plan_run
 from birt_engine.training.resources import check_fit_on_host
@@ -127,7 +127,7 @@ class _StoredSweep:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
         self.kept: Settings = {}  # all that `build` took from the stored runs
-        self._changed_keys = list(former_defaults(runs[0].path)) if runs else []
+        self._changed_keys = changed_defaults(runs[0].path) if runs else ()
 
     def build(self, variant: str | None, settings: Settings, source: str) -> Preset:
         """Where `settings` leave such a key unset, it gets the value that the stored runs share."""

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from birt_engine.common.text import encodable
 from birt_engine.data.images.formats import is_picture
 from birt_engine.data.layouts.columns import Several, Table, annotations_of, best_column, values_of
 from birt_engine.data.layouts.image_index import ImageIndex
@@ -72,7 +73,7 @@ def _text(value: str | bool) -> str:
     """JSON can spell half of a character, which no file or terminal takes."""
     if isinstance(value, bool):
         return str(value).lower()
-    return value.strip().encode(errors="backslashreplace").decode()
+    return encodable(value.strip())
 
 
 def _records(value: Any, names_image: _NamesImage, depth: int = 1) -> list[Record]:
