@@ -31,6 +31,10 @@ class PretrainedEncoder(nn.Module):
         self.blocks = nn.Sequential(*(PretrainedBlock(shape) for _ in range(depth)))
         self.merge = TokenMerging(tokens) if tokens else nn.Identity()
 
+    def extra_repr(self) -> str:
+        """Part of the name of the cache of g's outputs."""
+        return f"float_blocks={self.float_blocks}" if self.float_blocks else ""
+
     def forward(self, images: Tensor) -> Tensor:
         representations: Tensor = self.merge(self.unmerged(images))
         return representations

@@ -57,6 +57,7 @@ class Timm(Family):
             "mlp_width": int(sizes["embed_dim"] * sizes["mlp_ratio"]),
             "patch_size": sizes["patch_size"],
             "sparse_mlp": True,
+            "float_blocks": 1,
             "mean": inputs["mean"],
             "std": inputs["std"],
             "interpolation": "bilinear" if inputs.get("interpolation") == "bilinear" else "bicubic",
