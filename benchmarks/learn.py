@@ -1,12 +1,13 @@
-"""`learn` beside the script that a user could write: `make bench-learn PHOTOS=FOLDER`.
+"""`learn` beside the scripts that a user could write: `make bench-learn PHOTOS=FOLDER`.
 
-FOLDER holds five clones from GitHub, under these names:
+FOLDER holds six clones from GitHub, under these names:
 
     grocery   marcusklasson/GroceryStoreDataset
     trash     congduytran12/Trash-Classification-
     signs     ardamavi/Sign-Language-Digits-Dataset
     tiles     abin24/Magnetic-tile-defect-datasets.
     pacs      MachineLearning2020/Homework3-PACS
+    steel     siddhartamukherjee/NEU-DET-Steel-Surface-Defect-Detection
 
 Each result is saved as it comes, so a benchmark that was stopped goes on where it was.
 """

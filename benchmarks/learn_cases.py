@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import birt_engine
-from benchmarks.learn_script import Script
+from benchmarks.learn_script import NETWORKS, Script
 from benchmarks.learn_sets import SETS, Photos, Split, linked
 
 Figures = dict[str, float]
@@ -40,7 +40,7 @@ class Case(NamedTuple):
 class Bench:
     def __init__(self, photos: Path, work: Path) -> None:
         self.photos, self.work = photos, work
-        self.script = Script(photos, work / "features")
+        self.scripts = {n: Script(net, photos, work / "features") for n, net in NETWORKS.items()}
         self.split: Callable[[str], Split] = cache(lambda name: SETS[name](photos))
 
     def cases(self) -> Iterator[Case]:
@@ -55,13 +55,18 @@ class Bench:
 
     def shots(self, name: str, shots: int, seed: int) -> Figures:
         train, test = self._photos(name, shots, seed)
-        theirs, ours = self.script.score(train, test)[0], self._score(train, test, seed)[0]
-        return {"script": theirs, "learn": ours, "learn ahead by": ours - theirs}
+        theirs = {f"{n} script": each.score(train, test)[0] for n, each in self.scripts.items()}
+        ours = self._score(train, test, seed)[0]
+        return theirs | {
+            "learn": ours,
+            "ahead of SigLIP 2 by": ours - theirs["SigLIP 2 script"],
+            "of the better by": ours - max(theirs.values()),
+        }
 
     def scarce(self, kind: str, seed: int) -> Figures:
         train, test = self._photos("trash", PLENTY, seed)
         train[kind] = train[kind][:SCARCE]
-        theirs, ours = self.script.score(train, test), self._score(train, test, seed)
+        theirs, ours = self.scripts["SigLIP 2"].score(train, test), self._score(train, test, seed)
         return {
             "script, that class": theirs[1][kind],
             "learn, that class": ours[1][kind],

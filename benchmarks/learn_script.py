@@ -1,53 +1,65 @@
-"""The script that a user could write in place of `learn`.
+"""The scripts that a user could write in place of `learn`.
 
-It takes DINOv2-small's final class token through transformers, with the model's own image processor
-and in fp32, and fits scikit-learn's class-weighted logistic regression.
+Each takes a network's pooled feature through transformers, with the model's own image processor and
+in fp32, and fits scikit-learn's class-weighted logistic regression.
 """
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+import transformers
 from numpy.typing import NDArray
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
-from transformers import AutoImageProcessor, AutoModel
 
 from benchmarks.learn_sets import Photos
 
-MODEL = "facebook/dinov2-small"
 _BATCH = 4
 
 
-@cache
-def _processor_and_model() -> tuple[Any, Any]:
-    processor: Any = AutoImageProcessor
-    return processor.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL).eval()
+@dataclass
+class Network:
+    name: str
+    kind: Any  # the class of transformers that loads it
+    length: float | None = None  # that its features are scaled to
+
+    @cached_property
+    def _processor_and_model(self) -> tuple[Any, Any]:
+        processor: Any = transformers.AutoImageProcessor
+        return processor.from_pretrained(self.name), self.kind.from_pretrained(self.name).eval()
+
+    @torch.inference_mode()
+    def __call__(self, photos: Sequence[Path]) -> torch.Tensor:
+        processor, model = self._processor_and_model
+        pictures = [Image.open(photo).convert("RGB") for photo in photos]
+        features: torch.Tensor = model(**processor(pictures, return_tensors="pt")).pooler_output
+        return self.length * F.normalize(features) if self.length else features
 
 
-@torch.inference_mode()
-def _class_tokens(photos: Sequence[Path]) -> torch.Tensor:
-    processor, model = _processor_and_model()
-    inputs = processor([Image.open(photo).convert("RGB") for photo in photos], return_tensors="pt")
-    tokens: torch.Tensor = model(**inputs).pooler_output
-    return tokens
+NETWORKS = {
+    "DINOv2": Network("facebook/dinov2-small", transformers.Dinov2Model),
+    "SigLIP 2": Network("google/siglip2-base-patch16-224", transformers.SiglipVisionModel, 30),
+}
 
 
 class Script:
     """Keeps the features of each photo under `root` in a file under `cache`."""
 
-    def __init__(self, root: Path, cache: Path) -> None:
-        self.root, self.cache = root, cache
+    def __init__(self, network: Network, root: Path, cache: Path) -> None:
+        self.network, self.root, self.cache = network, root, cache / network.name
 
     def features(self, photos: Sequence[Path]) -> NDArray[np.float32]:
         files = {photo: self.cache / f"{photo.relative_to(self.root)}.npy" for photo in photos}
         missing = [photo for photo in photos if not files[photo].exists()]
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
-            for photo, features in zip(batch, _class_tokens(batch), strict=True):
+            for photo, features in zip(batch, self.network(batch), strict=True):
                 files[photo].parent.mkdir(parents=True, exist_ok=True)
                 np.save(files[photo], features.numpy())
         return np.stack([np.load(files[photo]) for photo in photos])

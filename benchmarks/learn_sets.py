@@ -1,4 +1,4 @@
-"""The five photo sets of `make bench-learn`: their test photos, and the draws of training photos.
+"""The six photo sets of `make bench-learn`: their test photos, and the draws of training photos.
 
 Each set has one fixed test set, and a fixed pool from which a seed draws the training photos.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Photos = dict[str, list[Path]]  # by class
+ClassOf = Callable[[Path], str]
 
 POOL = 60  # photos of a class
 _TILE_TEST_SHARE = 0.4
@@ -35,15 +36,19 @@ def _shuffled(photos: Iterable[Path], seed: str) -> list[Path]:
     return ordered
 
 
-def _by_class(photos: Iterable[Path], folders_up: int = 0) -> Photos:
+def _folder_name(photo: Path) -> str:
+    return photo.parent.name
+
+
+def _by_class(photos: Iterable[Path], class_of: ClassOf = _folder_name) -> Photos:
     found = defaultdict(list)
     for photo in photos:
-        found[photo.parents[folders_up].name].append(photo)
+        found[class_of(photo)].append(photo)
     return {name: _shuffled(found[name], name) for name in sorted(found)}
 
 
-def _at_random(photos: Iterable[Path], tested: int) -> Split:
-    classes = _by_class(photos).items()
+def _at_random(photos: Iterable[Path], tested: int, class_of: ClassOf = _folder_name) -> Split:
+    classes = _by_class(photos, class_of).items()
     return Split({n: p[:tested] for n, p in classes}, {n: p[tested:] for n, p in classes})
 
 
@@ -69,7 +74,8 @@ def exposures(photos: Iterable[Path]) -> list[list[Path]]:
 def _tiles(root: Path) -> Split:
     """No tile is on both sides. The .png files are masks of the defects."""
     split = Split({}, {})
-    for name, photos in _by_class(root.glob("tiles/MT_*/Imgs/*.jpg"), folders_up=1).items():
+    classes = _by_class(root.glob("tiles/MT_*/Imgs/*.jpg"), lambda photo: photo.parents[1].name)
+    for name, photos in classes.items():
         tiles = exposures(photos)
         random.Random(name).shuffle(tiles)
         tested = min(round(_TILE_TEST_SHARE * len(tiles)), _MOST_TEST_TILES)
@@ -78,12 +84,18 @@ def _tiles(root: Path) -> Split:
     return split
 
 
+def _steel(root: Path) -> Split:
+    """A file is named for its class, as in crazing_1.jpg."""
+    return _at_random(root.glob("steel/IMAGES/*.jpg"), 50, lambda p: p.stem.rpartition("_")[0])
+
+
 SETS: dict[str, Callable[[Path], Split]] = {
     "grocery": _grocery,
     "trash": lambda root: _at_random(root.glob("trash/dataset-resized/*/*.jpg"), 70),
     "signs": lambda root: _at_random(root.glob("signs/Dataset/*/*.JPG"), 40),
     "tiles": _tiles,
     "pacs": lambda root: _at_random(root.glob("pacs/PACS/*/*/*.[jp][pn]g"), 60),
+    "steel": _steel,
 }
 
 

@@ -20,6 +20,7 @@ from .models.api import edit as edit
 from .models.api import learn as learn
 from .models.api import list_images as list_images
 from .models.api import pack_model as pack_model
+from .models.api import reencode as reencode
 from .models.api import teach as teach
 from .models.catalogue import list_models as list_models
 from .models.catalogue import model_log as model_log

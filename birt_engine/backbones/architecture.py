@@ -58,6 +58,7 @@ class Origin(BaseModel):
     sha256: str
     architecture: Architecture
     precision: Precision | None = None
+    second: "Origin | None" = None  # of `model.second_encoder`
 
 
 class Family(ABC):

@@ -82,7 +82,9 @@ class CpuBlock:
         self._qkv = linear(weight, bias, self._dtype, gelu=None)
 
         self._mlp_norm, weight, bias = self._folded(block.mlp_norm, block.up.weight, block.up.bias)
-        self._up = linear(weight, bias, dtype, gelu=None if block.is_gated else block.gelu)
+        # The two GELUs differ far less than int8 rounds, and oneDNN's tanh is slow on AVX2.
+        gelu = "none" if self._is_int8 else block.gelu
+        self._up = linear(weight, bias, dtype, gelu=None if block.is_gated else gelu)
 
         down = _scaled(block.down, block.mlp_scale)
         after_gelu = Int8LinearAfterSparseGelu if block.is_sparse else Int8LinearAfterGelu

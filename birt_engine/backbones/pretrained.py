@@ -1,6 +1,7 @@
 """A pretrained vision transformer, split after any block. Its g is frozen from the start."""
 
 from collections.abc import Mapping
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from birt_engine.backbones.architecture import Architecture
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier, Head
 from birt_engine.backbones.pretrained_blocks import AttentionPooling, LastBlock, PretrainedBlock
+from birt_engine.backbones.second_encoder import PairedClassifier, PairedHead, with_second_feature
 from birt_engine.backbones.token_merging import TokenMerging
 from birt_engine.config.schema.common import CommonSettings
 
@@ -19,6 +21,7 @@ class PretrainedEncoder(nn.Module):
 
     mean: Tensor
     std: Tensor
+    second: "PretrainedBackbone | None"
 
     def __init__(self, shape: Architecture, side: int, depth: int, tokens: int | None) -> None:
         super().__init__()
@@ -30,14 +33,19 @@ class PretrainedEncoder(nn.Module):
         self.positions = nn.Parameter(torch.zeros((side // shape.patch_size) ** 2 + 1, shape.width))
         self.blocks = nn.Sequential(*(PretrainedBlock(shape) for _ in range(depth)))
         self.merge = TokenMerging(tokens) if tokens else nn.Identity()
+        self.second = None
 
     def extra_repr(self) -> str:
         """Part of the name of the cache of g's outputs."""
         return f"float_blocks={self.float_blocks}" if self.float_blocks else ""
 
     def forward(self, images: Tensor) -> Tensor:
-        representations: Tensor = self.merge(self.unmerged(images))
-        return representations
+        tokens: Tensor = self.merge(self.unmerged(images))
+        if not (second := self.second):
+            return tokens
+        pixels = second.fitted(images * self.std + self.mean)
+        features = second.classifier.features(second.encoder(second.normalise(pixels)))
+        return with_second_feature(tokens, features)
 
     def unmerged(self, images: Tensor) -> Tensor:
         """The class token, and a token for each patch."""
@@ -60,11 +68,21 @@ class CosineHead(Head):
         return self.scale * F.linear(F.normalize(features), F.normalize(self.weight))
 
 
+def _head(width: int, second_width: int, classes: int, scale: float) -> Head:
+    if not scale:
+        return Head(width + second_width, classes)
+    if second_width:
+        return PairedHead(width, second_width, classes, scale)
+    return CosineHead(width, classes, scale)
+
+
 class PretrainedBackbone(Backbone):
     encoder: PretrainedEncoder
 
-    def __init__(self, preset: CommonSettings, shape: Architecture, classes: int) -> None:
-        """With no weights yet."""
+    def __init__(
+        self, preset: CommonSettings, shape: Architecture, classes: int, second: Self | None = None
+    ) -> None:
+        """With no weights yet, but for those of the `second` encoder."""
         if not preset.model.normalise:
             shape = shape.model_copy(update={"mean": (0.0,) * 3, "std": (1.0,) * 3})
         depth = preset.model.encoder_blocks % shape.blocks
@@ -72,15 +90,27 @@ class PretrainedBackbone(Backbone):
         has_class_token = shape.pooling == "class token"
         blocks = [PretrainedBlock(shape) for _ in range(depth + 1, shape.blocks)]
         blocks.append(LastBlock(shape) if has_class_token else AttentionPooling(shape))
-        scale = preset.model.cosine_scale
-        head = CosineHead(shape.width, classes, scale) if scale else Head(shape.width, classes)
+        second_width = second.classifier.head.in_features if second else 0
+        head = _head(shape.width, second_width, classes, preset.model.cosine_scale)
         for weight in head.parameters():
             nn.init.zeros_(weight)
         tokens = min(len(encoder.positions), preset.model.tokens or len(encoder.positions))
         attention = (shape.heads, tokens if len(blocks) > 1 else 1, tokens)
         norm = nn.LayerNorm(shape.width, shape.epsilon) if has_class_token else nn.Identity()
-        super().__init__(preset, encoder, Classifier(nn.Identity(), blocks, norm, head, attention))
+        classifier = Classifier(nn.Identity(), blocks, norm, head, attention)
+        if second:
+            encoder.second = second
+            own_channels = shape.width + bool(preset.model.tokens)
+            classifier = PairedClassifier(classifier, own_channels, second_width)
+        super().__init__(preset, encoder, classifier)
         self.freeze_encoder()
+
+    def fitted(self, pixels: Tensor) -> Tensor:
+        """At its own image size, which as a second encoder may differ from the run's."""
+        side = self.preset.data.image_size
+        if pixels.shape[3] == side:
+            return pixels
+        return F.interpolate(pixels.float(), (side, side), mode="bilinear", antialias=True)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Grey is spread over the three channels."""

@@ -15,6 +15,11 @@ from birt_engine.backbones.architecture import Architecture
 from birt_engine.backbones.blocks import under_zeros
 
 
+class _UnfilledLinear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """A checkpoint fills it. Drawing random weights first would take a second for a ViT-B."""
+
+
 class PretrainedBlock(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -22,12 +27,12 @@ class PretrainedBlock(nn.Module):
         self.gelu = "tanh" if shape.gelu == "tanh" else "none"  # as torch names its approximation
         self.has_placeholder, self.is_sparse = shape.pooling == "attention", shape.sparse_mlp
         self.attention_norm = nn.LayerNorm(width, shape.epsilon)
-        self.qkv = nn.Linear(width, 3 * width)
-        self.output = nn.Linear(width, width)
+        self.qkv = _UnfilledLinear(width, 3 * width)
+        self.output = _UnfilledLinear(width, width)
         self.attention_scale = nn.Parameter(torch.ones(width))
         self.mlp_norm = nn.LayerNorm(width, shape.epsilon)
-        self.up = nn.Linear(width, shape.mlp_width * (2 if self.is_gated else 1))
-        self.down = nn.Linear(shape.mlp_width, width)
+        self.up = _UnfilledLinear(width, shape.mlp_width * (2 if self.is_gated else 1))
+        self.down = _UnfilledLinear(shape.mlp_width, width)
         self.mlp_scale = nn.Parameter(torch.ones(width))
 
     def forward(

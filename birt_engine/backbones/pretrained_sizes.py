@@ -1,5 +1,6 @@
 """The sizes of a pretrained backbone, without building it and without the network."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -7,11 +8,28 @@ from birt_engine.backbones.architecture import Architecture, read_architecture
 from birt_engine.backbones.hub import local_folder
 from birt_engine.common.errors import Problem
 from birt_engine.config.schema.common import CommonSettings
+from birt_engine.config.schema.model import Model
 
 # Until a model has been downloaded, a small one stands in for it.
 _STAND_IN = Architecture(
     family="dinov2", width=384, blocks=12, heads=6, mlp_width=1536, patch_size=14
 )
+_SECOND_STAND_IN = Architecture(
+    family="siglip", width=768, blocks=13, heads=12, mlp_width=3072, patch_size=16
+)
+_LARGEST_SECOND_SIDE = 224  # frozen, it could not adapt to more pixels than it was trained on
+
+
+def second_preset(preset: CommonSettings, shape: Architecture) -> CommonSettings:
+    """Of the second encoder as a backbone of its own, at a size that suits its patches."""
+    patches = round(min(preset.data.image_size, _LARGEST_SECOND_SIDE) / shape.patch_size)
+    data = preset.data.model_copy(update={"image_size": max(patches, 1) * shape.patch_size})
+    model = Model(
+        pretrained=preset.model.second_encoder,
+        encoder_blocks=-1,
+        encoder_precision=preset.model.encoder_precision,
+    )
+    return preset.model_copy(update={"data": data, "model": model})
 
 
 class PretrainedSizes(NamedTuple):
@@ -20,15 +38,19 @@ class PretrainedSizes(NamedTuple):
     side: int
     split: int  # as `model.encoder_blocks` gives it
     most_tokens: int | None  # `model.tokens`
+    second: "PretrainedSizes | None" = None
 
     @classmethod
     def of(cls, preset: CommonSettings) -> Self | None:
-        if preset.model.pretrained is None:
+        model, second = preset.model, None
+        if model.pretrained is None:
             return None
-        folder = local_folder(preset.model.pretrained)
-        shape = read_architecture(folder) if folder else _STAND_IN
-        model = preset.model
-        return cls(shape, bool(folder), preset.data.image_size, model.encoder_blocks, model.tokens)
+        if model.second_encoder:
+            shape, is_known = _shape_of(model.second_encoder, _SECOND_STAND_IN)
+            second = cls(shape, is_known, second_preset(preset, shape).data.image_size, -1, None)
+        shape, is_known = _shape_of(model.pretrained, _STAND_IN)
+        side = preset.data.image_size
+        return cls(shape, is_known, side, model.encoder_blocks, model.tokens, second)
 
     def problems(self) -> Iterator[Problem]:
         patch, blocks = self.shape.patch_size, self.shape.blocks
@@ -57,7 +79,8 @@ class PretrainedSizes(NamedTuple):
     @property
     def row_width(self) -> int:
         """Numbers for each token of g's output. A merged token also has its size."""
-        return self.shape.width + bool(self.most_tokens)
+        second_channels = math.ceil((self.feature_width - self.shape.width) / self.tokens)
+        return self.shape.width + bool(self.most_tokens) + second_channels
 
     @property
     def row_shape(self) -> tuple[int, int]:
@@ -65,7 +88,7 @@ class PretrainedSizes(NamedTuple):
 
     @property
     def feature_width(self) -> int:
-        return self.shape.width
+        return self.shape.width + (self.second.feature_width if self.second else 0)
 
     @property
     def _block_parameters(self) -> int:
@@ -75,13 +98,18 @@ class PretrainedSizes(NamedTuple):
     def trained_parameters(self, classes: int) -> int:
         blocks = self.shape.blocks - self.encoder_blocks
         norm_or_probe = 2 if self.shape.pooling == "class token" else 1
-        return blocks * self._block_parameters + (norm_or_probe + classes) * self.shape.width
+        head = classes * self.feature_width
+        return blocks * self._block_parameters + norm_or_probe * self.shape.width + head
 
     def parameters(self, channels: int, classes: int) -> int:
         return self.frozen_parameters + self.trained_parameters(classes)
 
     @property
     def frozen_parameters(self) -> int:
+        return self._encoder_parameters + (self.second.parameters(3, 1) if self.second else 0)
+
+    @property
+    def _encoder_parameters(self) -> int:
         embedding = (3 * self.shape.patch_size**2 + 2 + self.encoder_tokens) * self.shape.width
         return embedding + self.encoder_blocks * self._block_parameters
 
@@ -101,4 +129,11 @@ class PretrainedSizes(NamedTuple):
     def encoding_flops(self) -> int:
         """For one image."""
         attention = 2 * self.encoder_tokens * self.shape.width * self.encoder_blocks
-        return 2 * self.encoder_tokens * (self.frozen_parameters + attention)
+        own = 2 * self.encoder_tokens * (self._encoder_parameters + attention)
+        return own + (self.second.encoding_flops if self.second else 0)
+
+
+def _shape_of(name: str, stand_in: Architecture) -> tuple[Architecture, bool]:
+    """And whether it is the model's own."""
+    folder = local_folder(name)
+    return read_architecture(folder) if folder else stand_in, bool(folder)

@@ -17,11 +17,13 @@ from birt_engine.backbones.architecture import (
     weight_files,
 )
 from birt_engine.backbones.cpu_linears import choose_precision
-from birt_engine.backbones.hub import check_cached_model
+from birt_engine.backbones.hub import check_cached_model, fetch_model
 from birt_engine.backbones.pretrained import PretrainedBackbone
+from birt_engine.backbones.pretrained_sizes import second_preset
 from birt_engine.backbones.sizes import settled
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import file_sha256
+from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.text import printable
 from birt_engine.config.schema.common import CommonSettings
 
@@ -32,8 +34,18 @@ def load_pretrained(
     classes: int,
     device: torch.device | None = None,
     recorded: Origin | None = None,
+    progress: Progress = no_progress,
 ) -> tuple[PretrainedBackbone, Origin]:
-    """It is left on the CPU. `device` is where it will run, and `recorded` how its run began."""
+    """It is left on the CPU. `device` is where it will run, and `recorded` how its run began.
+
+    A second encoder is downloaded if need be.
+    """
+    second = second_origin = None
+    if preset.model.second_encoder:
+        other = fetch_model(preset.model.second_encoder, progress)
+        settings = second_preset(preset, read_architecture(other))
+        began = recorded.second if recorded else None
+        second, second_origin = load_pretrained(settings, other, 1, device, began)
     shape, files = read_architecture(folder), weight_files(folder)
     name = str(preset.model.pretrained)
     is_from_hub = Path(name) != folder
@@ -49,11 +61,12 @@ def load_pretrained(
             precision=choose_precision(
                 preset.model.encoder_precision, device or torch.device("cpu")
             ),
+            second=second_origin,
         )
         if recorded:
             _refuse_other_weights(origin, recorded)
             origin = recorded
-        backbone = PretrainedBackbone(settled(preset, origin), shape, classes)
+        backbone = PretrainedBackbone(settled(preset, origin), shape, classes, second)
         weights, their_names = _read(folder, files, shape)
         _fill(backbone, weights, shape)
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:

@@ -34,6 +34,8 @@ def sizes_of(preset: CommonSettings) -> PretrainedSizes | Stem:
 def backbone_conflicts(preset: CommonSettings) -> Iterator[Conflict]:
     """Those that show without opening a pretrained model's files."""
     if not preset.model.pretrained:
+        if preset.model.second_encoder:
+            yield "model.second_encoder", "model.pretrained", "needs model.pretrained beside it"
         yield from stem_named(preset.model.stem)(preset).conflicts()
         return
     for name in ("replay_flip", "replay_shift"):

@@ -5,6 +5,7 @@ and the probability of the class when f sees nothing but that token. The second 
 specific to the class. Merged tokens know their patches, so their heat is drawn back onto those.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.backbones.pretrained import PretrainedEncoder
+from birt_engine.backbones.second_encoder import PairedHead
 from birt_engine.backbones.token_merging import TokenMerging
 from birt_engine.common.errors import InputError
 from birt_engine.common.progress import Progress
@@ -86,13 +88,22 @@ def class_map(model: TrainedModel, pixels: Tensor, label: int) -> Tensor:
     count = tokens.shape[1]
     # Patches form a square, so one more token than that is a class token.
     first = 1 if shares is not None or math.isqrt(count) ** 2 < count else 0
-    heat = _token_heat(network.classifier, model.rounded(tokens.float()), first, label)
+    classifier = _without_second(network.classifier)
+    heat = _token_heat(classifier, model.rounded(tokens.float()), first, label)
     heat = (heat if shares is None else heat @ shares).cpu()
     grid = heat.view(1, 1, math.isqrt(len(heat)), -1)
     weights = torch.tensor([1.0, 2.0, 1.0])
     for _ in range(grid.shape[2] // _CELLS_PER_BLUR):
         grid = F.conv2d(grid, weights.outer(weights)[None, None], padding=1)
     return grid[0, 0] / grid.max().clamp(min=torch.finfo().tiny)
+
+
+def _without_second(classifier: Classifier) -> Classifier:
+    """A second encoder's feature is of the whole image, so it has no place on a map."""
+    if isinstance(classifier.head, PairedHead):
+        classifier = copy.deepcopy(classifier)
+        classifier.head.get_buffer("blend").zero_()
+    return classifier
 
 
 def _token_heat(classifier: Classifier, tokens: Tensor, first: int, label: int) -> Tensor:

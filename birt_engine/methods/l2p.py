@@ -74,7 +74,7 @@ class LearningToPrompt(Method):
     @classmethod
     def imposed_model(cls, model: Model) -> dict[str, Any]:
         """Prompts enter at the first block, so only the patches' embeddings can be cached."""
-        return {"encoder_blocks": 0, "tokens": None, "cosine_scale": 0.0}
+        return {"encoder_blocks": 0, "tokens": None, "second_encoder": None, "cosine_scale": 0.0}
 
     @classmethod
     def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:

@@ -19,5 +19,6 @@ from .planning import plan_edit as plan_edit
 from .planning import plan_learning as plan_learning
 from .planning import plan_teaching as plan_teaching
 from .planning import teachable as teachable
+from .reencoding import plan_reencoding as plan_reencoding
 from .review import Review as Review
 from .wrong_labels import doubtful_labels as doubtful_labels

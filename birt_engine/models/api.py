@@ -17,6 +17,7 @@ from birt_engine.models.planning import (
     plan_teaching,
     teachable,
 )
+from birt_engine.models.reencoding import plan_reencoding
 from birt_engine.runs.folder import Run
 from birt_engine.runs.lookup import RunReference, as_finished_run
 from birt_engine.runs.recorder import EventSink
@@ -29,11 +30,15 @@ def learn(
     *,
     name: str | None = None,
     test: str | Path | None = None,
+    fast: bool = False,
     on_event: EventSink | None = None,
     control: Control | None = None,
 ) -> RunSummary:
-    """Make a named model from the labelled photos at `path`. It is named after them by default."""
-    plan = plan_learning(path, overrides, name=name, test=test)
+    """Make a named model from the labelled photos at `path`. It is named after them by default.
+
+    With `fast` it has the small encoder alone.
+    """
+    plan = plan_learning(path, overrides, name=name, test=test, fast=fast)
     return train_new(plan.make_run(), on_event=on_event, control=control)
 
 
@@ -84,6 +89,27 @@ def edit(
     """
     plan = plan_edit(
         model, rename=rename, remove=remove, relabel=relabel, forget=forget, force=force
+    )
+    return train_new(plan.make_run(), on_event=on_event, control=control)
+
+
+def reencode(
+    model: RunReference,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    fast: bool = False,
+    photos: str | Path | None = None,
+    skip_missing: bool = False,
+    force: bool = False,
+    on_event: EventSink | None = None,
+    control: Control | None = None,
+) -> RunSummary:
+    """Make a model's next version from its photos' files, with the encoders that `learn` would use.
+
+    `photos` is a folder in which to look for files that have moved.
+    """
+    plan = plan_reencoding(
+        model, overrides, fast=fast, photos=photos, skip_missing=skip_missing, force=force
     )
     return train_new(plan.make_run(), on_event=on_event, control=control)
 

@@ -27,6 +27,7 @@ class Photo(NamedTuple):
 @dataclass
 class Change:
     is_first: bool = False
+    reencodes: bool = False  # whether `photos` are the parent's own, for other encoders
     parent: str | None = None  # the run to start from, if it is not the version in use
     planned_on: str | None = None  # the run whose classes its names refer to
     model_id: str | None = None
@@ -135,6 +136,9 @@ class Change:
         return text[0].upper() + text[1:]
 
     def _phrases(self) -> Iterator[str]:
+        if self.reencodes:
+            yield f"re-encoded {counted(len(self.photos), 'photo')}"
+            return
         if taught := [photo.class_name for photo in self.photos if photo.role == "train"]:
             photos, names = counted(len(taught), "photo"), dict.fromkeys(taught)
             if self.is_first:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from birt_engine.models.change import Change
+from birt_engine.models.guard import Evidence, PairedAnswer, objections
 from birt_engine.runs.assessment import Assessment, Verdict
 from birt_engine.runs.events import Compared, Tally
+from birt_engine.runs.folder import Run
 from birt_engine.runs.image_record import ImageRecord
 
 UNSCORED = "It could not be scored. Give it test photos, with `birt-tui teach --test`."
@@ -57,3 +59,16 @@ def compare(
         known_classes=[name for name in taught if name in shared],
         relabelled=relabelled,
     )
+
+
+def compare_reencoded(parent: Run, record: ImageRecord, assessment: Assessment | None) -> Compared:
+    """The parent cannot read the new rows, so only its stored answers count."""
+    now, known = verdicts_by_digest(assessment), parent.finished().class_names
+    before = {
+        d: verdict.predicted for d, verdict in verdicts_by_digest(parent.evaluation()).items()
+    }
+    compared = compare(known, parent.image_record(), Change(), record, now, before)
+    answers = [PairedAnswer(now[d].truth, before[d], now[d].predicted) for d in now if d in before]
+    judged = list(dict.fromkeys(answer.truth for answer in answers))
+    compared.objections = objections(Evidence(judged, answers, taught=[]))
+    return compared

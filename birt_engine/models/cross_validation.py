@@ -10,23 +10,25 @@ from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier
+from birt_engine.backbones.second_encoder import PairedHead
 from birt_engine.common.progress import Progress
 from birt_engine.common.task import Task
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
+from birt_engine.models.blending import blended, folds_for_share
 from birt_engine.models.folds import FOLDS, NO_FOLD
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.learner import Learner
-from birt_engine.training.learner.scoring import answer
 from birt_engine.training.loop.fit import Fit
 from birt_engine.training.loop.objectives import LearnTask
-from birt_engine.training.loop.passes import point_at_new_classes
+from birt_engine.training.loop.passes import point_at_new_classes, second_encoder_apart
 
 
 class OutOfFold(NamedTuple):
     rows: Tensor  # those that were scored
     logits: Tensor
+    second_share: float | None = None  # the best one for a second encoder's answers
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,21 @@ class FoldFitter:
 
     def out_of_fold(self, images: Images, folds: Tensor, most_folds: int = FOLDS) -> OutOfFold:
         classes, numbers = int(images.labels.max()) + 1, folds[folds != NO_FOLD].unique()
-        numbers, rows, logits = numbers[:most_folds], [folds[:0]], [torch.empty(0, classes)]
+        if is_paired := isinstance(self.start.head, PairedHead):
+            most_folds = max(most_folds, folds_for_share(len(images)))
+        numbers, rows = numbers[:most_folds], [folds[:0]]
+        logits = [torch.empty(0, 1 + is_paired, classes)]
         for done, fold in enumerate(numbers):
             rows.append((folds == fold).nonzero().flatten())
             trained = (folds != fold).nonzero().flatten()
             backbone = self.fitted(images, trained, classes, done, len(numbers))
             chunks = encoded(backbone, images, rows[-1], lambda: None)
-            logits.append(answer(backbone.classifier, chunks).logits)
+            logits.append(torch.cat([_unblended(backbone.classifier, each) for each in chunks]))
         order = torch.cat(rows).argsort()
-        return OutOfFold(torch.cat(rows)[order], torch.cat(logits)[order])
+        scored, parts = torch.cat(rows)[order], torch.cat(logits)[order]
+        if not is_paired:
+            return OutOfFold(scored, parts[:, 0])
+        return OutOfFold(scored, *blended(parts, images.labels[scored], folds[scored], len(images)))
 
     def fitted(
         self, images: Images, rows: Tensor, classes: int, done: int = 0, fits: int = 1
@@ -63,13 +71,21 @@ class FoldFitter:
             point_at_new_classes(learner, images, lambda: None)
         objective = LearnTask(learner.method, backbone.classifier, rows, images)
         fit = Fit(self.preset, self.hardware, objective, 0, "training")
-        with fit.running():
+        with second_encoder_apart(learner, [], images, lambda: None), fit.running():
             while fit.steps_done < fit.steps:
                 self.progress(
                     self.activity, 100 * done + 100 * fit.steps_done // fit.steps, 100 * fits
                 )
                 fit.step()
         return backbone
+
+
+@torch.no_grad()
+def _unblended(classifier: Classifier, tokens: Tensor) -> Tensor:
+    """Logits on the host: (rows, encoders, classes)."""
+    features, head = classifier.features(tokens), classifier.head
+    logits = head.both_logits(features) if isinstance(head, PairedHead) else (head(features),)
+    return torch.stack(logits, dim=1).float().cpu()
 
 
 def fresh_copy(start: Classifier, classes: int) -> Classifier:

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images.image_set import Images
-from birt_engine.models.folds import FOLDS, folds_of
+from birt_engine.models.folds import probe
 from birt_engine.models.guard import FEWEST_TO_JUDGE, Evidence, PairedAnswer, TaughtPhoto
 from birt_engine.runs.assessment import Verdict
 from birt_engine.training.learner.encoding import encoded
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 1500  # of the parent's, and of the lesson's
 _MOST_OF_A_CLASS = 100
-_RIDGE_PENALTY = 1.0
 
 
 @torch.no_grad()
@@ -119,19 +117,3 @@ def _sample(images: Images, among: Sequence[int]) -> Images:
         return Images.empty()
     each = max(FEWEST_TO_JUDGE, _MOST_ROWS // len(images.labels[among].unique()))
     return images.taking(sample_by_class(images, among, min(each, _MOST_OF_A_CLASS)).tolist())
-
-
-def probe(features: Tensor, labels: Tensor, groups: Sequence[str | None]) -> Tensor:
-    """Each photo's class by a ridge regression on the other folds, in which classes weigh alike."""
-    folds, answers = folds_of(features, labels, groups), labels.clone()
-    centred = features - features.mean(dim=0)
-    kernel = (centred @ centred.T).double()
-    kernel /= kernel.diagonal().mean().clamp(min=1e-12)
-    targets = F.one_hot(labels).double()
-    for fold in range(FOLDS):
-        held, fitted = folds == fold, folds != fold
-        sizes = labels[fitted].bincount()[labels[fitted]].double()
-        penalty = torch.diag(_RIDGE_PENALTY * sizes / sizes.mean())
-        weights = torch.linalg.solve(kernel[fitted][:, fitted] + penalty, targets[fitted])
-        answers[held] = (kernel[held][:, fitted] @ weights).argmax(dim=1)
-    return answers

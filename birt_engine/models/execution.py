@@ -109,16 +109,22 @@ class ChangeJob(Job):
             raise InputError(f"The version that run {run.id} changes is gone", message)
         self.parent = parent = open_run(change.parent or model.folder_of())
         if change.planned_on != parent.id:
+            if change.reencodes:
+                message = f"Run {run.id} would undo that. Delete it, and re-encode the model again."
+                raise InputError(f"The model {name} has changed meanwhile", message)
             planned = ImageRecord()
             with suppress(InputError):  # it may have been pruned, and then the aliases serve
                 planned = open_run(change.planned_on or "").image_record()
             self.change = change.rebased(planned, parent.image_record())
+        preset = run.preset
+        if not change.reencodes:
+            preset = next_preset(parent.preset, preset.data.path, change.settings)
         run.update_record(
             name=f"{name}@{model.next_version}",
             version=model.next_version,
             taught_from=parent.id,
             change=str(self.change),
-            preset=next_preset(parent.preset, run.preset.data.path, change.settings),
+            preset=preset,
         )
 
     def finish_untrained(self, recorder: Recorder) -> bool:

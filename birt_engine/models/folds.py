@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.data.layouts.groups import components
@@ -17,6 +18,7 @@ NO_FOLD = -1
 _MOST_DISTANCE = 0.15
 _MOST_SHARE_OF_USUAL = 0.4
 _NEIGHBOURS = 10
+_RIDGE_PENALTY = 1.0
 _ROWS_AT_ONCE = 1024
 
 
@@ -53,6 +55,22 @@ def group_numbers(features: Tensor, labels: Tensor, groups: Groups = None) -> Te
         for first_place, *others in near_duplicate_groups(features[rows].float()):
             links += [(rows[first_place], rows[place]) for place in others]
     return torch.tensor(components(len(labels), links), dtype=torch.int64)
+
+
+def probe(features: Tensor, labels: Tensor, groups: Groups = None) -> Tensor:
+    """Each photo's class by a ridge regression on the other folds, in which classes weigh alike."""
+    folds, answers = folds_of(features, labels, groups), labels.clone()
+    centred = features - features.mean(dim=0)
+    kernel = (centred @ centred.T).double()
+    kernel /= kernel.diagonal().mean().clamp(min=1e-12)
+    targets = F.one_hot(labels).double()
+    for fold in range(FOLDS):
+        held, fitted = folds == fold, folds != fold
+        sizes = labels[fitted].bincount()[labels[fitted]].double()
+        penalty = torch.diag(_RIDGE_PENALTY * sizes / sizes.mean())
+        weights = torch.linalg.solve(kernel[fitted][:, fitted] + penalty, targets[fitted])
+        answers[held] = (kernel[held][:, fitted] @ weights).argmax(dim=1)
+    return answers
 
 
 def familiarity_across_folds(features: Tensor, folds: Tensor) -> Tensor:

@@ -57,6 +57,17 @@ class NewPhotos:
         extended.corrected = sorted({*extended.corrected, *corrected})
         return extended
 
+    def read_again(self, record: ImageRecord) -> ImageRecord:
+        """For the record's own photos: each keeps its history, with its pixels and path of now."""
+        read = {
+            image.digest: {"pixels": image.pixels, "path": image.path}
+            for images in (self.train, self.test)
+            for image in as_known(images, self.class_names, "train", "")
+        }
+        return record.holding(
+            i._replace(**read[i.digest]) for i in record.images if i.digest in read
+        )
+
 
 def read_photos(
     run: Run, change: Change, record: ImageRecord, parent: Parent, progress: Progress

@@ -26,6 +26,10 @@ def steps_and_rate(training: Training, photos: int) -> str:
     )
 
 
+def share_of_second(share: float) -> str:
+    return f"By cross-validation, the second encoder has a share of {share:.0%} in each answer."
+
+
 def past_budget(memory: Sized) -> str:
     return (
         f"The budget holds rows for only {len(memory):,} of the photos, so later versions carry on "

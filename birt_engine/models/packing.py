@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
 
+from birt_engine.backbones.architecture import Origin
 from birt_engine.common.errors import InputError
 from birt_engine.common.files import replacing, retry_while_in_use
 from birt_engine.common.leftovers import partial_beside
@@ -31,6 +32,7 @@ from birt_engine.runs.record_file import write_record
 from birt_engine.runs.saved_files import BASE_FILE, ROWS_FOLDER, tensor_files, write_text_files
 
 _TENSOR_FILE = re.compile(rf"(weights|learner|base|{ROWS_FOLDER}/[0-9a-f]{{32}})\.safetensors")
+_NETWORK_KEYS = ("pretrained", "second_encoder")
 _PATH_KEYS = ("path", "labels", "train", "test", "validation")
 
 
@@ -74,7 +76,7 @@ def _write_shareable_texts(run: Run, folder: Path) -> None:
             if isinstance(event, ev.WeightsSaved):
                 event.text_files = text_files
             if isinstance(event, ev.Prepared) and (origin := event.pretrained):
-                event.pretrained = origin.model_copy(update={"name": _last_part(origin.name)})
+                event.pretrained = _without_folders(origin)
             if not (isinstance(event, ev.Noted) and os.sep in event.text):
                 log.append(event)
 
@@ -91,9 +93,14 @@ def _last_part(path: str) -> str:
     return os.path.basename(path) if os.path.isabs(path) else path
 
 
+def _without_folders(origin: Origin) -> Origin:
+    second = origin.second and _without_folders(origin.second)
+    return origin.model_copy(update={"name": _last_part(origin.name), "second": second})
+
+
 def _without_paths(preset: Preset) -> Preset:
     data = {key: _last_part(path) for key, path in preset.data if key in _PATH_KEYS and path}
-    model = {"pretrained": preset.model.pretrained and _last_part(preset.model.pretrained)}
+    model = {key: _last_part(path) for key, path in preset.model if key in _NETWORK_KEYS and path}
     return preset.model_copy(
         update={
             "data": preset.data.model_copy(update=data),

@@ -17,6 +17,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.inference.sorting.copying import folder_names
 from birt_engine.models.change import Change, Photo
 from birt_engine.models.class_names import Naming, checked_name, match_names, near, other_reading
+from birt_engine.models.downloads import download_notes
 from birt_engine.models.erasing import finish_removals
 from birt_engine.models.packing import add_copy
 from birt_engine.models.photos import (
@@ -149,9 +150,10 @@ def plan_learning(
     *,
     name: str | None = None,
     test: str | Path | None = None,
+    fast: bool = False,
     progress: Progress = no_progress,
 ) -> ChangePlan:
-    settings, folder = checked_settings(overrides), os.path.abspath(os.path.expanduser(path))
+    settings, folder = checked_settings(overrides, fast), os.path.abspath(os.path.expanduser(path))
     name = new_model_name(name, Path(folder).name)
     preset = first_preset(name, path, settings)
     change = Change(is_first=True, settings=settings, folders=_folders_among(path, test))
@@ -159,7 +161,7 @@ def plan_learning(
     if test is not None:
         change.photos = [photo for photo in change.photos if photo.role == "train"]
         change.photos += photos_to_test(test, preset, settings, change.warnings, progress, ())
-    plan = ChangePlan(name, None, preset, change)
+    plan = ChangePlan(name, None, preset, change, notes=download_notes(preset))
     _refuse_unrelated_test(change.photos, plan.taught)
     return plan
 

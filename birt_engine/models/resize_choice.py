@@ -12,7 +12,6 @@ from itertools import chain, islice, zip_longest
 from statistics import median
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
@@ -21,7 +20,7 @@ from birt_engine.common.randomness import generator_for
 from birt_engine.data.cache.archives import local_file
 from birt_engine.data.images.pictures import Picture, UnreadablePictureError, decode
 from birt_engine.models.change import Photo
-from birt_engine.models.folds import FOLDS, folds_of
+from birt_engine.models.folds import probe
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoding import batch_rows, storing_encoder
 from birt_engine.training.learner.novelty import unit_features
@@ -33,13 +32,12 @@ _MEASURED_PHOTOS = 16
 _LEAST_PHOTOS, _MOST_PHOTOS = 30, 96  # in a trial
 _MOST_CLASSES = 12
 _CLEAR_LEAD = 2  # standard errors
-_RIDGE_PENALTY = 0.1
 
 
 def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progress: Progress) -> str:
     """Sets `data.resize` in the run's preset and the backbone's. Gives the reason as a sentence."""
     squeezed = "Photos are squeezed square, which keeps their edges."
-    pictures = _decoded(_sample(photos), backbone)
+    pictures = _decoded(trial_photos(photos, _MOST_PHOTOS, _MOST_CLASSES), backbone)
     sample = dict(islice(pictures, _MEASURED_PHOTOS))
     if not sample or median(both[0].elongation for both in sample.values()) <= _MOST_ELONGATION:
         return squeezed
@@ -49,8 +47,7 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
     names = sorted({photo.class_name for photo in sample})
     labels = torch.tensor([names.index(photo.class_name) for photo in sample])
     features = _features([*sample.values()], backbone, progress)
-    folds = folds_of(features[0], labels)
-    by_squeezing, by_cropping = (_right_out_of_fold(each, labels, folds) for each in features)
+    by_squeezing, by_cropping = (probe(each, labels) == labels for each in features)
     trial = (
         f" In a quick trial on {len(sample)} photos, squeezing got {int(by_squeezing.sum())} "
         f"right and cropping {int(by_cropping.sum())}."
@@ -64,15 +61,15 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
     return "Photos are cropped to their central square." + trial
 
 
-def _sample(photos: Sequence[Photo]) -> list[Photo]:
+def trial_photos(photos: Sequence[Photo], most: int, classes: int | None = None) -> list[Photo]:
     """Training photos of the largest classes, which take turns."""
     by_class = defaultdict(list)
     for photo in sorted(photo for photo in photos if photo.role == "train"):
         by_class[photo.class_name].append(photo)
     rng = generator_for(0, "squaring")
-    largest = sorted(by_class.values(), key=len, reverse=True)[:_MOST_CLASSES]
+    largest = sorted(by_class.values(), key=len, reverse=True)[:classes]
     shuffled = ([own[place] for place in rng.permutation(len(own))] for own in largest)
-    return [*islice(filter(None, chain(*zip_longest(*shuffled))), _MOST_PHOTOS)]
+    return [*islice(filter(None, chain(*zip_longest(*shuffled))), most)]
 
 
 def _decoded(photos: Sequence[Photo], backbone: Backbone) -> Iterator[tuple[Photo, list[Picture]]]:
@@ -94,15 +91,3 @@ def _features(sample: Sequence[list[Picture]], backbone: Backbone, progress: Pro
         tokens = encode(pixels[start : start + size]).to(backbone.device).float()
         features.append(unit_features(backbone.classifier, tokens).cpu())
     return torch.cat(features).view(len(sample), len(_WAYS), -1).transpose(0, 1)
-
-
-def _right_out_of_fold(features: Tensor, labels: Tensor, folds: Tensor) -> Tensor:
-    """For each photo, whether a ridge regression on the other folds names it rightly."""
-    right = torch.zeros_like(labels, dtype=torch.bool)
-    targets, cosines = F.one_hot(labels).float(), features @ features.T
-    penalised = cosines + _RIDGE_PENALTY * torch.eye(len(labels))
-    for fold in range(FOLDS):
-        held, fitted = folds == fold, folds != fold
-        weights = torch.linalg.solve(penalised[fitted][:, fitted], targets[fitted])
-        right[held] = (cosines[held][:, fitted] @ weights).argmax(dim=1) == labels[held]
-    return right

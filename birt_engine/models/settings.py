@@ -21,10 +21,14 @@ _OF_BENCHMARKS = {
     *("tasks", "class_order", *PROTOCOL_KEYS, "evaluation.every_steps"),
     *("train_per_class", "test_per_class", "test_share", "validation_share"),
 }
+_OF_THE_USER = ("seed", "runtime.", "keep.max_error", "keep.unknown_share", "data.white_level")
+_OF_A_LEARNT_MODEL = ("data.image_size", "data.resize", "memory.bytes", "memory.size")
 
 
-def checked_settings(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_settings(overrides: Mapping[str, Any] | None, fast: bool = False) -> dict[str, Any]:
     settings = flatten(overrides or {})
+    if fast and settings.setdefault("model.second_encoder", None):
+        raise PresetError("of the model", [Problem("model.second_encoder", "contradicts --fast")])
     if unusable := [key for key in settings if key.removeprefix("data.") in _OF_BENCHMARKS]:
         message = "has no use in a model, which learns every photo at once"
         raise PresetError("of the model", [Problem(key, message) for key in unusable])
@@ -37,7 +41,9 @@ def checked_settings(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def first_preset(name: str, path: str | Path, settings: Mapping[str, Any]) -> Preset:
-    preset = load_preset("learn", {"name": name, **settings, "data.path": path})
+    """A network that the user names stands alone, unless they name a second one too."""
+    alone = {"model.second_encoder": None} if "model.pretrained" in settings else {}
+    preset = load_preset("learn", {"name": name, **alone, **settings, "data.path": path})
     problems = []
     if find_method(preset.method) != "birt":
         problems.append(Problem("method", "must be birt; `birt-tui run photos` takes others"))
@@ -48,6 +54,13 @@ def first_preset(name: str, path: str | Path, settings: Mapping[str, Any]) -> Pr
     if problems:
         raise PresetError("learn with its overrides", problems)
     return preset
+
+
+def reencoded_preset(parent: Run, settings: Mapping[str, Any]) -> Preset:
+    """Today's `learn`, with what the model's user chose about its photos and its answers."""
+    kept = _OF_THE_USER + (_OF_A_LEARNT_MODEL if parent.finished().saved.refits else ())
+    own = {key: value for key, value in settings_of(parent.preset).items() if key.startswith(kept)}
+    return first_preset(parent.preset.name, parent.preset.data.path or ".", {**own, **settings})
 
 
 def next_preset(parent: Preset, path: str | Path | None, settings: Mapping[str, Any]) -> Preset:

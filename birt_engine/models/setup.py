@@ -9,9 +9,6 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
-from birt_engine.backbones.hub import fetch_model
-from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.progress import Progress
 from birt_engine.common.task import Task
@@ -21,7 +18,8 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.models.change import Change
-from birt_engine.models.comparison import compare, verdicts_by_digest
+from birt_engine.models.comparison import compare, compare_reencoded, verdicts_by_digest
+from birt_engine.models.encoder_choice import pretrained_parent
 from birt_engine.models.evidence import gather_evidence
 from birt_engine.models.guard import objections
 from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
@@ -31,14 +29,13 @@ from birt_engine.models.notices import (
     measured_on,
     past_budget,
     score_warnings,
+    share_of_second,
     steps_and_rate,
     were_set_aside,
 )
 from birt_engine.models.parent import Parent, coded_images
-from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.scoring import score
 from birt_engine.models.set_aside import photos_to_set_aside, set_aside
-from birt_engine.models.small_details import shrinking_note
 from birt_engine.models.trainer import ChangeTrainer
 from birt_engine.models.validation import Validation, validate
 from birt_engine.runs import events as ev
@@ -66,6 +63,7 @@ class ChangeSetup(Setup):
     test_rows: Mapping[bytes, Tensor]  # also of classes that it does not know yet
     validation: Validation
     choices: list[str]
+    reencoded: Run | None  # the version that it follows, if its `parent` is a pretrained network
 
     def trainer(self, hardware: Hardware, host: Host) -> Trainer:
         return ChangeTrainer(self, hardware, host)
@@ -96,7 +94,9 @@ class ChangeSetup(Setup):
         features = {digest: features[digest] for digest in memory.digests} if features else {}
         assessment, calibration = score(run, trainer, self, headline, features)
         events: list[ev.Event] = []
-        if not self.change.is_first:
+        if self.reencoded:
+            events.append(compare_reencoded(self.reencoded, self.record, assessment))
+        elif not self.change.is_first:
             events.append(self._compared(trainer, headline, verdicts_by_digest(assessment)))
         is_whole = bool(self.upcoming.rows) and len(memory) == len(self.stream.train)
         if self.upcoming.rows and not is_whole:
@@ -158,18 +158,19 @@ def set_up_change(
 ) -> ChangeSetup:
     progress("Loading the model", 0, 0)
     choices: list[str] = []
-    if parent_run:
+    if parent_run and not change.reencodes:
         parent = Parent.load(parent_run, run.preset, hardware.device)
     else:
-        parent, choices = _pretrained_parent(run, change, hardware, progress)
+        parent, choices = pretrained_parent(run, change, hardware, progress)
     parent_classifier = copy.deepcopy(parent.backbone.classifier)
     parent.restore_learner()
-    edited = change.edited(parent.record)
+    reencoded = parent_run if change.reencodes else None
+    edited = change.edited(reencoded.image_record() if reencoded else parent.record)
     new = read_photos(run, change, edited, parent, progress)
     if (grey_range := new.data.grey_range) != run.preset.data.grey_range:
         run.update_record(preset=with_data(run.preset, grey_range=grey_range))
         parent.backbone.preset = with_data(parent.backbone.preset, grey_range=grey_range)
-    record = new.recorded_in(edited, run)
+    record = new.read_again(edited) if reencoded else new.recorded_in(edited, run)
     test_rows = _test_rows(parent, record, new.test, progress)
     if run.record.model:  # a run that begins a model has rows for only some of its test images
         images = (
@@ -190,6 +191,9 @@ def set_up_change(
         test_rows, _scored_labels(record, names, test_rows), parent.row_codec, record
     )
     validation = validate(run.preset, parent, upcoming, bool(len(test)), hardware, progress)
+    if (share := validation.second_share) is not None:
+        upcoming.learner.backbone.classifier.head.get_buffer("share").fill_(share)
+        choices.append(share_of_second(share))
     warnings += score_warnings(upcoming, validation, test, record, change)
     if upcoming.rows and upcoming.is_trained:
         choices.append(steps_and_rate(run.preset.training, len(upcoming.train)))
@@ -218,29 +222,11 @@ def set_up_change(
         test_rows,
         validation,
         choices + new.notes if run.record.model else choices,
+        reencoded,
     )
     if len(upcoming.train):
         checks.plan(setup.plan)
     return setup
-
-
-def _pretrained_parent(
-    run: Run, change: Change, hardware: Hardware, progress: Progress
-) -> tuple[Parent, list[str]]:
-    """What `learn` starts from, and what it chose by itself."""
-    folder = fetch_model(str(run.preset.model.pretrained), progress)
-    if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
-        raise PresetError(run.preset.name, problems)
-    began = run.history().prepared
-    recorded = began.pretrained if began else None
-    backbone, origin = load_pretrained(run.preset, folder, 1, hardware.device, recorded)
-    backbone.to(hardware.device)
-    choices = []
-    if "data.resize" not in change.settings:
-        choices.append(choose_resize(run, backbone, change.photos, progress))
-    if note := shrinking_note([photo.file for photo in change.photos], run.preset.data.image_size):
-        choices.append(note)
-    return Parent(backbone, origin, copy.deepcopy(backbone.classifier)), choices
 
 
 def _test_rows(

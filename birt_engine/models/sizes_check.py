@@ -18,7 +18,9 @@ def check_sizes(run: Run) -> None:
         for name in (BASE_FILE, WEIGHTS_FILE):
             with safe_open(run.path / name, "pt") as file:
                 stored |= {key: file.get_slice(key).get_shape() for key in list(file.keys())}
-        if (origin.architecture.blocks if origin else preset.model.blocks) > len(stored):
+        networks = [each for each in (origin, origin and origin.second) if each]
+        blocks = sum(each.architecture.blocks for each in networks) or preset.model.blocks
+        if blocks > len(stored):
             raise ValueError("it has fewer blocks than it claims")
         with torch.device("meta"):
             network = build_backbone(preset, prepared.channels, len(prepared.class_names), origin)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
+from birt_engine.backbones.second_encoder import PairedHead
 from birt_engine.common.progress import Progress
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
@@ -32,6 +33,7 @@ class Validation:
     folds: Tensor = _NO_ROWS
     promise: Promise | None = None
     out_of_fold: OutOfFold | None = None  # if that is the version's score
+    second_share: float | None = None  # for the fit that follows, if it has a second encoder
 
 
 def validate(
@@ -53,17 +55,19 @@ def validate(
     folds = folds_of(stacked, train.labels, train.groups)
     familiarity = familiarity_across_folds(stacked, folds)
     needs_all = not is_tested or (keep.max_error and not keeps_answers(preset, parent, upcoming))
-    if not (needs_all or _has_outgrown(parent, len(train))):
+    needs_share = upcoming.is_trained and isinstance(untrained.head, PairedHead)
+    if not (needs_all or needs_share or _has_outgrown(parent, len(train))):
         return Validation(features, parent.temperature, familiarity, folds)
     fitter = FoldFitter(preset, untrained, hardware, progress)
-    rows, logits = scores = fitter.out_of_fold(train, folds, FOLDS if needs_all else 1)
+    rows, logits, share = scores = fitter.out_of_fold(train, folds, FOLDS if needs_all else 1)
     labels, groups = train.labels[rows], group_numbers(stacked, train.labels, train.groups)[rows]
     temperature = best_temperature(logits, labels) if upcoming.is_trained else parent.temperature
     answers = Answers(logits / temperature, familiarity[rows])
     threshold, names = threshold_for(familiarity, keep.unknown_share), upcoming.class_names
     promise = promise_for(answers, labels, groups.tolist(), names, threshold, keep.max_error)
     score = scores if len(rows) and not is_tested else None
-    return Validation(features, temperature, familiarity, folds, promise, score)
+    share = share if needs_share else None
+    return Validation(features, temperature, familiarity, folds, promise, score, share)
 
 
 def keeps_answers(preset: Preset, parent: Parent, upcoming: NextLearner) -> bool:

@@ -155,7 +155,9 @@ def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress)
         progress("Loading the model", 0, 0)
         began = run.history().prepared
         recorded = began.pretrained if began else None
-        pretrained, origin = load_pretrained(preset, folder, classes, hardware.device, recorded)
+        pretrained, origin = load_pretrained(
+            preset, folder, classes, hardware.device, recorded, progress
+        )
     backbone = pretrained if folder else build_backbone(preset, stream.channels, classes)
     add_method_modules(backbone, preset)
     backbone.to(hardware.device).adapt(stream.train.pixels.__getitem__, stream.tasks[0].train)

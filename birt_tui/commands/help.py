@@ -6,7 +6,16 @@ from typer.core import TyperGroup
 
 GROUPS = {
     "Run experiments": ["run", "resume", "sweep", "queue", "runs", "report", "presets", "methods"],
-    "Keep a model of your photos": ["learn", "teach", "edit", "images", "sort", "review", "models"],
+    "Keep a model of your photos": [
+        "learn",
+        "teach",
+        "edit",
+        "reencode",
+        "images",
+        "sort",
+        "review",
+        "models",
+    ],
     "Use a model or a finished run": ["predict", "explain", "evaluate", "serve"],
     "Your data and your machine": ["sample", "data", "cache", "doctor"],
 }

@@ -1,4 +1,4 @@
-"""`birt-tui learn`, `teach` and `edit`: each trains a new run, and prints its summary."""
+"""`birt-tui learn`, `teach`, `edit` and `reencode`: each trains a run, and prints its summary."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -28,6 +28,10 @@ ForceOption = Annotated[
     bool,
     typer.Option("--force", help="Put the version in use even if it seems worse than its parent."),
 ]
+FastOption = Annotated[
+    bool,
+    typer.Option("--fast", help="Use the small encoder alone: quicker, and less accurate."),
+]
 
 
 def _repeated(name: str, metavar: str, text: str) -> object:
@@ -42,6 +46,7 @@ def learn(
         str | None, typer.Option(help="The model's name. By default, the folder's.")
     ] = None,
     test: TestOption = None,
+    fast: FastOption = False,
     assignments: SetOption = None,
     headless: HeadlessOption = False,
     as_json: JsonOption = False,
@@ -49,8 +54,8 @@ def learn(
 ) -> None:
     """Make a named model from labelled photos."""
     control = control_for(max_time)
-    plan = models.plan_learning(path, read_overrides(assignments), name=name, test=test)
-    _train(plan.make_run, control, headless, as_json)
+    plan = models.plan_learning(path, read_overrides(assignments), name=name, test=test, fast=fast)
+    _train(plan, control, headless, as_json)
 
 
 def teach(
@@ -97,9 +102,7 @@ def teach(
     for label, names in (("New classes", lesson.new), ("More images of", lesson.known)):
         if names:
             tell(f"{label}: {some(names)}")
-    for note in lesson.notes:
-        tell(note)
-    _train(lesson.make_run, control, headless, as_json)
+    _train(lesson, control, headless, as_json)
 
 
 def edit(
@@ -134,7 +137,33 @@ def edit(
         forget=forget or [],
         force=force,
     )
-    _train(plan.make_run, Control(), True, as_json)
+    _train(plan, Control(), True, as_json)
+
+
+def reencode(
+    model: ModelArgument,
+    fast: FastOption = False,
+    photos: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Where to look for photos that have moved.")
+    ] = None,
+    skip_missing: Annotated[
+        bool, typer.Option("--skip-missing", help="Do without the photos that cannot be found.")
+    ] = False,
+    force: ForceOption = False,
+    assignments: SetOption = None,
+    headless: HeadlessOption = False,
+    as_json: JsonOption = False,
+    max_time: MaxTimeOption = None,
+) -> None:
+    """Move a model to the encoders that `learn` uses, as its next version.
+
+    It reads the model's photos again. Their labels and its history stay.
+    """
+    control, overrides = control_for(max_time), read_overrides(assignments)
+    plan = models.plan_reencoding(
+        model, overrides, fast=fast, photos=photos, skip_missing=skip_missing, force=force
+    )
+    _train(plan, control, headless, as_json)
 
 
 def _classes(taught: "runs.Run | str | Path") -> list[str]:
@@ -165,13 +194,13 @@ def _pairs(
     return pairs
 
 
-def _train(
-    make_run: Callable[[], "runs.Run"], control: Control, headless: bool, as_json: bool
-) -> NoReturn:
+def _train(plan: "models.ChangePlan", control: Control, headless: bool, as_json: bool) -> NoReturn:
+    for note in plan.notes:
+        tell(note)
     if headless or as_json or not has_terminal():
         from birt_tui.console.headless import train_headless
 
-        raise typer.Exit(train_headless(make_run, models.train_new, control, as_json))
+        raise typer.Exit(train_headless(plan.make_run, models.train_new, control, as_json))
     from birt_tui.app.main import launch
 
-    raise typer.Exit(launch(start=make_run(), control=control))
+    raise typer.Exit(launch(start=plan.make_run(), control=control))

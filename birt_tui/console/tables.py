@@ -75,6 +75,8 @@ def _overview(summary: RunSummary) -> Iterator[tuple[str, str]]:
         yield "Plug-in", f"{code.package} {code.version or ''}".strip() + f", code {code}"
     if origin := summary.pretrained:
         yield "Pretrained", f"{origin.name}, SHA-256 {origin.sha256[:16]}…"
+        if second := origin.second:
+            yield "Second encoder", f"{second.name}, SHA-256 {second.sha256[:16]}…"
     if summary.model:
         yield from list(descriptions.version_facts(summary))[:2]
     if summary.taught_from:

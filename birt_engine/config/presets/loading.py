@@ -88,9 +88,10 @@ def anchor_path(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     if is_outside and not os.path.exists(os.path.join(root, settings["data.labels"])):
         anchored["data.labels"] = labels
     # Anything else is a model's name on Hugging Face.
-    model = absolute("model.pretrained")
-    if model and (os.path.isdir(model) or str(settings["model.pretrained"]).startswith((".", "~"))):
-        anchored["model.pretrained"] = model
+    for key in ("model.pretrained", "model.second_encoder"):
+        model = absolute(key)
+        if model and (os.path.isdir(model) or str(settings[key]).startswith((".", "~"))):
+            anchored[key] = model
     return {**settings, **anchored}
 
 

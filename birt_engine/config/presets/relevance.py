@@ -17,7 +17,7 @@ _OF_FILES = (
     "group colour_profiles grey_range"
 )
 _OF_BLOCKS = "width heads mlp_width *dropout qkv_bias fast_attention stem_channels flip_averaging"
-_OF_PRETRAINED = "pretrained cosine_scale tokens normalise encoder_precision"
+_OF_PRETRAINED = "pretrained second_encoder cosine_scale tokens normalise encoder_precision"
 _OF_GRADIENTS = "*epochs *_steps accumulation optimizer *_rate* *_decay schedule warmup *_margin"
 
 

@@ -52,6 +52,13 @@ class Model(Section):
         "its name on Hugging Face, or its folder. It brings its own sizes, and its g is frozen "
         "from the start. Unset, train from scratch.",
     )
+    second_encoder: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="Another such network, beside `pretrained`. It stays frozen as a whole. Each "
+        "row also carries its feature of the image, and the head sees both networks' features.",
+    )
     stem: Annotated[StemName, AnySpelling] = Field(
         "patches",
         description="`patches` embeds each patch linearly. With `conv`, g is two convolutions, "

@@ -99,7 +99,7 @@ def _encodes_alike(one: Preset, other: Preset) -> bool:
     """Then the images are likely in the cache."""
     keys = {
         "data": {"path", "image_size", "resize"},
-        "model": {"pretrained", "encoder_blocks", "tokens"},
+        "model": {"pretrained", "second_encoder", "encoder_blocks", "tokens"},
     }
     return one.model_dump(include=keys) == other.model_dump(include=keys)
 

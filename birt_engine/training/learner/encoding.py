@@ -14,6 +14,7 @@ from birt_engine.backbones.classifier import CHUNK_ROWS
 from birt_engine.backbones.cpu_encoder import CpuBlock, CpuEncoder, Layer, float_type
 from birt_engine.backbones.cpu_linears import choose_precision, has_onednn
 from birt_engine.backbones.pretrained import PretrainedEncoder
+from birt_engine.backbones.second_encoder import with_second_feature
 from birt_engine.common.allocator import keep_freed_memory
 from birt_engine.common.workers import single_core_workers
 from birt_engine.data.images.image_set import Images
@@ -103,10 +104,7 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
     assert isinstance(g, PretrainedEncoder)
     keep_freed_memory()
     precision, workers = encoder_precision(backbone), single_core_workers()
-    in_floats = "bf16" if float_type(precision) == torch.bfloat16 else "fp32"
-    precisions = [in_floats if n < g.float_blocks else precision for n in range(len(g.blocks))]
-    blocks = workers.map(CpuBlock, g.blocks, precisions)
-    encoder = CpuEncoder(g, blocks, precision)
+    encoder = _rearranged(g, precision)
     rows_at_once = max(1, _WORKER_PIXELS // backbone.preset.data.image_size**2)
     if precision == "int8":  # or an image's rounding would depend on the others
         rows_at_once = 1
@@ -123,6 +121,18 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
         return torch.from_numpy(np.concatenate([part.numpy() for part in parts]))
 
     return encode
+
+
+def _rearranged(g: PretrainedEncoder, precision: Precision) -> Layer:
+    in_floats = "bf16" if float_type(precision) == torch.bfloat16 else "fp32"
+    precisions = [in_floats if n < g.float_blocks else precision for n in range(len(g.blocks))]
+    encoder = CpuEncoder(g, single_core_workers().map(CpuBlock, g.blocks, precisions), precision)
+    if not (second := g.second):
+        return encoder
+    other = _rearranged(second.encoder, precision)
+    return lambda pixels: with_second_feature(
+        encoder(pixels), second.classifier.features(other(second.fitted(pixels)))
+    )
 
 
 def _as_stored(tokens: Tensor) -> Tensor:

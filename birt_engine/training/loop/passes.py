@@ -1,6 +1,8 @@
-"""Passes over un-augmented images in evaluation mode: to start the head, and to evaluate."""
+"""Passes over un-augmented images in evaluation mode: to fit the head, and to evaluate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
@@ -9,7 +11,8 @@ from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.blocks import evaluation_mode
-from birt_engine.backbones.classifier import Classifier
+from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
+from birt_engine.backbones.second_encoder import PairedClassifier, PairedHead, fit_regression
 from birt_engine.common.task import Task
 from birt_engine.data.images.image_set import Images
 from birt_engine.runs.events import Evaluated, Scored
@@ -33,6 +36,35 @@ def point_at_new_classes(learner: Learner, images: Images, poll: Poll) -> None:
     means = [mean_features(learner.backbone, images, each, poll) for each in rows]
     for classifier in learner.classifiers if means else []:
         classifier.head.point_at(new, torch.stack(means))
+
+
+@contextmanager
+def second_encoder_apart(
+    learner: Learner, others: Iterable[Classifier], images: Images, poll: Poll
+) -> Iterator[None]:
+    """f trains as it would alone. Then the second encoder's regression is fitted, and blended in.
+
+    It learns from the task's images and the memory. `others` are further copies of f.
+    """
+    working, memory, method = learner.backbone.classifier, learner.memory, learner.method
+    heads = [f.head for f in (*learner.classifiers, *others) if isinstance(f.head, PairedHead)]
+    for head in heads:
+        head.blend.zero_()
+    yield
+    if heads and isinstance(working, PairedClassifier):
+        stored = torch.arange(len(memory)).split(CHUNK_ROWS) if memory else ()
+        tokens = chain(
+            encoded(learner.backbone, images, method.task.train, poll),
+            (memory.get(method.stores, rows) for rows in stored),
+        )
+        labels = [
+            images.labels[method.task.train].cpu(),
+            *([memory.labels.cpu()] if memory else []),
+        ]
+        features = map(working.second_features, tokens)
+        regression = fit_regression(features, torch.cat(labels), working.head.out_features)
+        for head in heads:
+            head.take_regression(*regression)
 
 
 @torch.no_grad()

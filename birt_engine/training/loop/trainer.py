@@ -32,6 +32,7 @@ from birt_engine.training.loop.passes import (
     AnytimeScorer,
     evaluate,
     point_at_new_classes,
+    second_encoder_apart,
 )
 from birt_engine.training.loop.step_log import DivergedError, StepLog
 
@@ -163,7 +164,9 @@ class Trainer:
         if self._saved_fit:
             fit.load_state_dict(self._saved_fit)
             self._saved_fit = None
-        with fit.running():
+        tuned = [self.tuned] if self.tuned else []
+        apart = second_encoder_apart(self.learner, tuned, self.train_images, self.host.poll)
+        with apart, fit.running():
             self._score_if_due(fit)  # the run may have stopped while it scored
             while fit.steps_done < fit.steps:
                 self.host.poll()

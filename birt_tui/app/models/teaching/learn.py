@@ -16,7 +16,7 @@ from birt_tui.app.themes import HEADING
 from birt_tui.app.widgets.cells import text
 from birt_tui.app.widgets.dialogs import Prompt
 
-_NAME = "--name"
+_NAME, _FAST = "--name", "--fast"
 _NO_TEST = "With no test photos, it is scored by cross-validation. Press v to give some."
 
 
@@ -25,7 +25,10 @@ class LearnScreen(PlanScreen):
         "Learn my own photos",
         "A folder or an archive, with a folder of photos for each class or with a label file.",
     )
-    BINDINGS: ClassVar = [Binding("n", "name", "Name", tooltip="Choose the model's name")]
+    BINDINGS: ClassVar = [
+        Binding("n", "name", "Name", tooltip="Choose the model's name"),
+        Binding("f", "fast", "Fast", tooltip="Use the small encoder alone, or both again"),
+    ]
 
     def plan(self, request: Request, progress: Progress) -> Planned:
         path, settings = request.path, request.settings
@@ -33,7 +36,8 @@ class LearnScreen(PlanScreen):
         data = load_preset("learn", {**settings, "data.path": path}).data
         findings = survey_findings(path, data, (), progress)
         try:
-            plan = plan_learning(path, settings, name=name, test=test, progress=progress)
+            fast = bool(request.answers.get(_FAST))
+            plan = plan_learning(path, settings, name=name, test=test, fast=fast, progress=progress)
         except InputError as error:
             findings.refusal = error
             return findings, None
@@ -45,10 +49,16 @@ class LearnScreen(PlanScreen):
             f"{counted(taught.total(), 'photo')} of {counted(len(taught), 'class')}",
             f"{tested.total():,} to test on" if tested else "",
         ]
+        findings.notes += plan.notes
+        if fast:
+            findings.notes.append("It has the small encoder alone. Press f for both.")
         if not tested:
             findings.notes.append(_NO_TEST)
         findings.add_time(plan.training)
         return findings, plan
+
+    def action_fast(self) -> None:
+        self.answer({_FAST: not self.settings.get(_FAST)})
 
     @work
     async def action_name(self) -> None:
