@@ -30,6 +30,7 @@ bench: .venv/.installed
 bench-encoding: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps openvino # its dependencies include telemetry
 	$(BIN)/python -m benchmarks.encoding
+	$(BIN)/python -m benchmarks.encoding --model google/siglip2-base-patch16-224
 
 bench-learn: .venv/.installed
 	$(BIN)/python -m benchmarks.learn "$(PHOTOS)"

@@ -88,12 +88,14 @@ def promise(root: Path, name: str, splits: int) -> Iterator[Row]:
         learnt, tested = order[:LEARNT], order[LEARNT:]
         train, own = images.taking(learnt.tolist()), features[learnt]
         folds, groups = folds_of(own, train.labels), group_numbers(own, train.labels)
-        rows, logits = fitter.out_of_fold(train, folds)
+        rows, logits, second_share = fitter.out_of_fold(train, folds)
         temperature = best_temperature(logits, train.labels[rows])
         familiarity = familiarity_across_folds(own, folds)
         threshold = threshold_for(familiarity, preset.keep.unknown_share)
         unseen = Answers(logits / temperature, familiarity[rows])
         final = fitter.fitted(train, torch.arange(LEARNT), len(names)).classifier
+        if second_share is not None:
+            final.head.get_buffer("blend").fill_(second_share)
         with torch.no_grad():
             logits = final.in_chunks(images.pixels[tested]) / temperature
         test = Answers(logits, (features[tested] @ own.T).amax(dim=1))

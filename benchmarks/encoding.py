@@ -4,6 +4,7 @@ python -m benchmarks.encoding [--model NAME] [--images COUNT] [--rounds COUNT]
 
 All take the same pixels through the same blocks, with as many threads as torch has. They take
 turns, so that a busy machine slows them alike. The two runtimes are given g's ONNX export.
+Each is also checked: its error is 1 minus the cosine of its features to the exact ones.
 """
 
 import argparse
@@ -15,11 +16,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import onnx
 import torch
+import torch.nn.functional as F
 import transformers
 from torch import Tensor
 
@@ -34,7 +37,7 @@ from birt_tui.console.output import show
 from birt_tui.console.tables import table
 
 PEER_BATCH = 4
-Encoder = Callable[[Tensor], object]  # of uint8 pixels
+Encoder = Callable[[Tensor], Tensor]  # from uint8 pixels to tokens
 Contenders = Iterator[tuple[str, Encoder]]
 
 
@@ -45,7 +48,7 @@ def _backbone(folder: Path, precision: str) -> Backbone:
 
 
 def _in_batches(encode: Encoder, size: int = PEER_BATCH) -> Encoder:
-    return lambda pixels: [encode(batch) for batch in pixels.split(size)]
+    return lambda pixels: torch.cat([encode(batch) for batch in pixels.split(size)])
 
 
 def _ours(folder: Path) -> Contenders:
@@ -57,9 +60,18 @@ def _ours(folder: Path) -> Contenders:
 
 def _transformers(folder: Path, ours: Backbone, precision: str) -> tuple[str, Encoder]:
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-    blocks = transformers.AutoConfig.from_pretrained(folder).num_hidden_layers - 1
-    model = transformers.AutoModel.from_pretrained(folder, num_hidden_layers=blocks, dtype=dtype)
-    encode = torch.inference_mode()(lambda pixels: model(ours.normalise(pixels).to(dtype)))
+    whole = transformers.AutoModel.from_pretrained(folder, dtype=dtype)
+    model, blocks = (
+        getattr(whole, "vision_model", whole),
+        len([*ours.encoder.get_submodule("blocks").children()]),
+    )
+    del (model.encoder.layers if model is not whole else model.encoder.layer)[blocks:]
+
+    @torch.inference_mode()
+    def encode(pixels: Tensor) -> Tensor:
+        tokens = model.encoder(model.embeddings(ours.normalise(pixels).to(dtype))).last_hidden_state
+        return F.pad(tokens, (0, 0, int(model is not whole), 0))  # SigLIP has no class token
+
     return f"transformers, {precision}", _in_batches(encode)
 
 
@@ -84,7 +96,8 @@ def _onnxruntime(path: Path, ours: Backbone) -> Contenders:
 
     def encoder(file: Path) -> Encoder:
         session = onnxruntime.InferenceSession(file, options)
-        return _in_batches(lambda pixels: session.run(None, {"x": ours.normalise(pixels).numpy()}))
+        run = partial(session.run, None)
+        return _in_batches(lambda x: torch.from_numpy(run({"x": ours.normalise(x).numpy()})[0]))
 
     quantised = path.with_stem("int8")
     quantize_dynamic(path, quantised, op_types_to_quantize=["MatMul"], per_channel=True)
@@ -100,17 +113,21 @@ def _openvino(path: Path, ours: Backbone) -> tuple[str, Encoder]:
     model = openvino.Core().compile_model(path, "CPU", options)
     requests = openvino.AsyncInferQueue(model)
 
-    def encode(pixels: Tensor) -> None:
-        for batch in pixels.split(PEER_BATCH):
-            requests.start_async(ours.normalise(batch).numpy())
+    def encode(pixels: Tensor) -> Tensor:
+        done: dict[int, Tensor] = {}
+        requests.set_callback(
+            lambda r, n: done.update({n: torch.tensor(r.get_output_tensor().data)})
+        )
+        for number, batch in enumerate(pixels.split(PEER_BATCH)):
+            requests.start_async(ours.normalise(batch).numpy(), number)
         requests.wait_all()
+        return torch.cat([done[number] for number in sorted(done)])
 
     precision = model.get_property("INFERENCE_PRECISION_HINT").get_type_name()
     return f"OpenVINO, {precision.replace('f32', 'fp32')}", encode
 
 
-def _peers(folder: Path) -> Contenders:
-    ours = _backbone(folder, "fp32")
+def _peers(folder: Path, ours: Backbone) -> Contenders:
     for precision in ["fp32", *["bf16"] * has_bf16()]:
         yield _transformers(folder, ours, precision)
     with tempfile.TemporaryDirectory() as scratch:
@@ -126,6 +143,13 @@ def _rates(encode: Encoder, pixels: Tensor) -> tuple[float, float]:
     return len(pixels) / (time.perf_counter() - began), len(pixels) / (time.process_time() - spent)
 
 
+@torch.no_grad()
+def _error(encode: Encoder, exact: Backbone, pixels: Tensor) -> float:
+    both = encode(pixels).float(), exact.encode(exact.normalise(pixels))
+    found, expected = map(exact.classifier.features, both)
+    return float(1 - F.cosine_similarity(found, expected).mean())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="facebook/dinov2-small")
@@ -135,12 +159,12 @@ def main() -> None:
     logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     folder = fetch_model(options.model, no_progress)
-    peers = dict(_peers(folder))
+    peers = dict(_peers(folder, exact := _backbone(folder, "fp32")))
     contenders = peers | dict(_ours(folder))
     count = max(options.images // PEER_BATCH, 1) * PEER_BATCH
-    pixels = torch.randint(256, (count, 3, 224, 224), dtype=torch.uint8)
-    for encode in contenders.values():
-        encode(pixels[:PEER_BATCH])
+    blots = 255 * torch.rand(count, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    pixels = F.interpolate(blots, 224, mode="bilinear").byte()
+    errors = [f"{_error(each, exact, pixels[:PEER_BATCH]):.4f}" for each in contenders.values()]
     rounds = [
         {name: _rates(encode, pixels) for name, encode in contenders.items()}
         for _ in range(options.rounds)
@@ -151,8 +175,8 @@ def main() -> None:
         best = max(rates[name] for name in peers)
         columns.append([f"{rate:.1f}" for rate in rates.values()])
         columns.append([f"{rate / best:.2f}" for rate in rates.values()])
-    headings = ["", "Images/s", "Of the best peer", "Images/CPU s", "Of the best peer"]
-    rows = [list(row) for row in zip(contenders, *columns, strict=True)]
+    headings = ["", "Images/s", "Of the best peer", "Images/CPU s", "Of the best peer", "Error"]
+    rows = [list(row) for row in zip(contenders, *columns, errors, strict=True)]
     show(table(headings, rows, f"{options.model}, {torch.get_num_threads()} threads"))
 
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import birt_engine
-from benchmarks.learn_sets import SETS, Photos, Split
+from benchmarks.learn_sets import POOL, SETS, Photos, Split
 from birt_engine.common import no_progress
 from birt_engine.inference import SortedPhoto
 from birt_engine.inference.sorting.folder import sort_files
@@ -122,14 +122,18 @@ def new_kinds(split: Split, folder: Sequence[Path], untaught: int, seed: int) ->
     for photo, name in zip(photos, classes, strict=True):
         if photo.group:
             groups[photo.group].append(name)
+    of_new = [each for each in groups.values() if statistics.mode(each) in missing]
+    counts = sorted((each.count(name := statistics.mode(each)), name) for each in of_new)
+    largest, own = {name: count for count, name in counts}, sum(count for count, _ in counts)
     return {
         "photos": len(photos),
-        "new": sum(name in missing for name in classes),
+        "new": (new := sum(name in missing for name in classes)),
         "new at the top": sum(name in missing for name in classes[:TOP]),
-        "groups": len(groups),
-        "grouped": sum(map(len, groups.values())),
-        "grouped and new": sum(name in missing for each in groups.values() for name in each),
-        "grouped with their like": sum(max(map(each.count, each)) for each in groups.values()),
+        "classes found": len(largest),
+        "% in a class's largest group": round(100 * sum(largest.values()) / new),
+        "groups of a found class": round(len(of_new) / max(len(largest), 1), 1),
+        "% of those groups that is of the class": round(100 * own / max(sum(map(len, of_new)), 1)),
+        "in other groups": sum(map(len, groups.values())) - sum(map(len, of_new)),
     }
 
 
@@ -164,7 +168,8 @@ def measure(root: Path, name: str, part: str, seed: int) -> Result:
     # A model's own test photos are never asked about, so none of them may be in the folder.
     if name == "trash":
         apart = Split(
-            {n: p[-10:] for n, p in spare.items()}, {n: p[:-10] for n, p in spare.items()}
+            {n: p[50:POOL] for n, p in whole.spare.items()},
+            {n: p[:50] for n, p in whole.spare.items()},
         )
         return new_kinds(apart, _flat(split.test), 1, seed)
     apart = Split({n: photos[:3] for n, photos in split.test.items()}, spare)

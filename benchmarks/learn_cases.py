@@ -1,11 +1,14 @@
 """What `make bench-learn` measures. A case gives a table's row of figures for a seed."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -22,6 +25,7 @@ TITLES = {
     "scarce": f"One class of {SCARCE} photos beside classes of {PLENTY}",
     "stated": f"The accuracy stated without a test split, at {PLENTY} photos a class",
     "whole": "All of train/, scored on all of test/",
+    "time": "Seconds from nothing cached, to learn 15 photos a class and score the test photos",
 }
 _KINDS_OF_TRASH = ("cardboard", "glass", "metal", "paper", "plastic", "trash")
 
@@ -51,6 +55,7 @@ class Bench:
             yield Case("scarce", "trash", kind, partial(self.scarce, kind))
         for name in ("trash", "signs", "grocery"):
             yield Case("stated", name, "", partial(self.stated, name))
+        yield Case("time", "trash", "", partial(self.time, "trash"))
         yield Case("whole", "grocery", "", self.whole_grocery)
 
     def shots(self, name: str, shots: int, seed: int) -> Figures:
@@ -81,6 +86,22 @@ class Bench:
             truth = birt_engine.evaluate(summary.id, linked(test, folder / "test")).accuracy
         stated = _accuracy(summary)
         return {"stated": stated, "on the test photos": truth, "too high by": stated - truth}
+
+    def time(self, name: str, seed: int) -> Figures:
+        """Each in a process of its own, so that loading counts."""
+        with TemporaryDirectory(dir=self.work) as home:
+            splits = zip(self._photos(name, 15, seed), ("train", "test"), strict=True)
+            train, test = (str(linked(photos, Path(home, part))) for photos, part in splits)
+            learn = ["birt_tui", "learn", train, "--test", test, "--headless"]
+            commands = {"SigLIP 2 script": ["benchmarks.learn_script", train, test]}
+            commands |= {"learn": learn, "learn --fast": [*learn, "--fast"]}
+            seconds = {}
+            for label, command in commands.items():
+                environment = os.environ | {"BIRT_TUI_HOME": str(Path(home, label))}
+                began, arguments = perf_counter(), [sys.executable, "-m", *command]
+                subprocess.run(arguments, env=environment, check=True, capture_output=True)
+                seconds[label] = perf_counter() - began
+        return seconds
 
     def whole_grocery(self, seed: int) -> Figures:
         dataset = self.photos / "grocery/dataset"

@@ -4,10 +4,12 @@ Each takes a network's pooled feature through transformers, with the model's own
 in fp32, and fits scikit-learn's class-weighted logistic regression.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -75,3 +77,11 @@ class Script:
         }
         by_class = {name: 100 * float(own.mean()) for name, own in right.items()}
         return 100 * float(np.concatenate([*right.values()]).mean()), by_class
+
+
+if __name__ == "__main__":  # the SigLIP 2 script, given a training and a test folder
+    folders = [Path(argument) for argument in sys.argv[1:]]
+    splits = [{own.name: sorted(own.iterdir()) for own in each.iterdir()} for each in folders]
+    with TemporaryDirectory() as scratch:
+        script = Script(NETWORKS["SigLIP 2"], folders[0].parent, Path(scratch))
+        print(script.score(*splits)[0])

@@ -34,12 +34,18 @@ def has_bf16() -> bool:
     return bool(uses_avx512 and torch.cpu._is_avx512_bf16_supported())
 
 
+def gains_by_int8() -> bool:
+    """AMD's processors before Zen 2, which brought CLWB, multiply bytes slower than floats."""
+    features = torch.cpu.get_capabilities()
+    return has_onednn() and not (features.get("sse4a") and not features.get("clwb"))
+
+
 def choose_precision(setting: str, device: torch.device) -> Precision:
     """What `model.encoder_precision` comes to for a pretrained g on this device."""
     if setting in get_args(Precision):
         return cast(Precision, setting)
     if setting == "fastest":
-        if device.type == "cpu" and has_onednn():
+        if device.type == "cpu" and gains_by_int8():
             return "int8"
         if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
             return "bf16"

@@ -12,7 +12,7 @@ from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.pretrained_weights import load_pretrained
-from birt_engine.common.errors import PresetError
+from birt_engine.common.errors import InputError, PresetError
 from birt_engine.common.progress import Progress
 from birt_engine.config.presets.preset import Preset
 from birt_engine.models.change import Change, Photo
@@ -39,12 +39,18 @@ def pretrained_parent(
     """What a fit with new encoders starts from, and what was chosen for it, as sentences."""
     progress, began = naming_downloads(progress), run.history().prepared
     folder = fetch_model(str(run.preset.model.pretrained), progress)
+    if second := run.preset.model.second_encoder:
+        try:
+            fetch_model(second, progress)
+        except InputError as error:
+            message = f"{error.message}\nThis is model.second_encoder, and --fast does without it."
+            raise InputError(error.title, message) from error
     if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
         raise PresetError(run.preset.name, problems)
 
     def load(preset: Preset) -> tuple[PretrainedBackbone, Parent]:
         recorded = began.pretrained if began else None
-        backbone, origin = load_pretrained(preset, folder, 1, hardware.device, recorded, progress)
+        backbone, origin = load_pretrained(preset, folder, 1, hardware.device, recorded)
         backbone.to(hardware.device)
         return backbone, Parent(backbone, origin, copy.deepcopy(backbone.classifier))
 

@@ -60,12 +60,14 @@ class NewPhotos:
     def read_again(self, record: ImageRecord) -> ImageRecord:
         """For the record's own photos: each keeps its history, with its pixels and path of now."""
         read = {
-            image.digest: {"pixels": image.pixels, "path": image.path}
+            image.digest: image
             for images in (self.train, self.test)
             for image in as_known(images, self.class_names, "train", "")
         }
         return record.holding(
-            i._replace(**read[i.digest]) for i in record.images if i.digest in read
+            image._replace(pixels=now.pixels, path=now.path)
+            for image in record.images
+            if (now := read.get(image.digest))
         )
 
 

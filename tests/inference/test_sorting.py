@@ -15,8 +15,9 @@ import birt_engine
 from birt_engine import InputError
 from birt_engine.common.progress import no_progress
 from birt_engine.data.images.digests import content_digest
+from birt_engine.inference.sorting.clusters import cluster_numbers
 from birt_engine.inference.sorting.copying import copy_sorted
-from birt_engine.inference.sorting.ranking import group_numbers, rank
+from birt_engine.inference.sorting.ranking import rank
 from birt_engine.models import Review, doubtful_labels
 from birt_engine.training.learner import encoded_cache
 from tests.forking import fork
@@ -56,12 +57,27 @@ def test_a_new_kind_comes_before_a_lone_doubtful_photo():
     assert order[:2] == [2, 0]
 
 
-def test_only_photos_like_each_other_and_like_no_class_are_grouped():
-    features = torch.eye(4)[[0, 0, 0, 1, 1, 1, 2, 3]]
-    is_new = torch.tensor([True] * 3 + [False] * 3 + [True] * 2)
-    probabilities = torch.tensor([[0.99, 0.01]] * 8)
-    groups = group_numbers(probabilities, features, torch.where(is_new, 0.3, 0.9), is_new)
-    assert groups == {0: 0, 1: 0, 2: 0}
+def clusters_among(kinds, confidence):
+    """Each kind is a direction, and the model has 20 photos each of kinds 0 and 1."""
+    generator, kinds = torch.Generator().manual_seed(0), torch.tensor([*kinds, *[0, 1] * 20])
+    noise = 0.1 * torch.randn(len(kinds), 32, generator=generator)
+    features, known = torch.nn.functional.normalize(torch.eye(32)[kinds] + noise).tensor_split(
+        [-40]
+    )
+    probabilities = torch.tensor([[confidence, 1 - confidence]] * len(features))
+    unknown, familiarity = torch.zeros(len(features), dtype=torch.bool), torch.zeros(len(features))
+    numbers = cluster_numbers(probabilities, features, unknown, known, familiarity)
+    return sorted([r for r in sorted(numbers) if numbers[r] == n] for n in set(numbers.values()))
+
+
+def test_each_new_kind_is_one_cluster_though_no_photo_of_it_is_unknown():
+    kinds = [2] * 12 + [3] * 12 + [0, 1] * 15
+    assert clusters_among(kinds, 0.7) == [[*range(12)], [*range(12, 24)]]
+
+
+def test_known_kinds_and_photos_that_the_model_is_sure_of_form_no_cluster():
+    assert clusters_among([0, 1] * 15, 0.7) == []
+    assert clusters_among([2] * 12 + [0, 1] * 15, 0.95) == []
 
 
 def test_sort_ranks_groups_and_copies_without_touching_a_file(shop, shop_root, inbox, tmp_path):

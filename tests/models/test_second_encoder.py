@@ -179,6 +179,8 @@ def test_fast_or_a_named_network_stands_alone_and_a_download_is_announced(tmp_pa
     assert not plan_learning(photos, {"model.pretrained": "own/model"}).preset.model.second_encoder
     with pytest.raises(InputError, match="contradicts --fast"):
         plan_learning(photos, {SECOND: siglip}, fast=True)
+    with pytest.raises(InputError, match="--fast does without it"):
+        birt_engine.learn(photos, model_settings(tmp_path) | {SECOND: str(tmp_path / "absent")})
     with pytest.raises(InputError, match=r"needs model\.pretrained"):
         birt_engine.load_preset("digits", {SECOND: siglip})
 

@@ -85,6 +85,15 @@ def test_without_x86_kernels_fastest_is_the_plain_module(monkeypatch):
 
 
 @on_x86
+def test_fastest_is_not_int8_on_a_first_zen(monkeypatch):
+    monkeypatch.setattr(cpu_linears, "has_bf16", lambda: False)
+    for has_clwb, expected in ((False, "fp32"), (True, "int8")):
+        features = {"sse4a": True, "clwb": has_clwb}
+        monkeypatch.setattr(torch.cpu, "get_capabilities", features.copy)
+        assert cpu_linears.choose_precision("fastest", torch.device("cpu")) == expected
+
+
+@on_x86
 @pytest.mark.parametrize("gated", [False, True])
 def test_int8_rounds_alike_without_its_kernels(monkeypatch, gated):
     monkeypatch.setattr(cpu_encoder, "has_bf16", lambda: False)

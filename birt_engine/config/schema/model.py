@@ -153,8 +153,8 @@ class Model(Section):
     ] = Field(
         "auto",
         description="Of the one pass through a pretrained g. `auto` is `bf16` on CPUs that have it "
-        "natively, otherwise `fp32`. `fastest` is `int8` on x86 CPUs, and `bf16` on CUDA. A run "
-        "keeps what it began with, on every machine.",
+        "natively, otherwise `fp32`. `fastest` is `int8` on x86 CPUs where that is quicker, and "
+        "`bf16` on CUDA. A run keeps what it began with, on every machine.",
     )
 
     @property

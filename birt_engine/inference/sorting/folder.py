@@ -9,7 +9,8 @@ from birt_engine.common.progress import Progress
 from birt_engine.inference.explanation import similar_photos
 from birt_engine.inference.prediction import OnUnreadable, SortedPhoto
 from birt_engine.inference.predictor import Predictor, report_unreadable
-from birt_engine.inference.sorting.ranking import group_numbers, rank
+from birt_engine.inference.sorting.clusters import cluster_numbers
+from birt_engine.inference.sorting.ranking import rank
 from birt_engine.training.learner.novelty import nearest_rows
 from birt_engine.training.learner.scoring import Answers, likeliest_classes
 
@@ -42,26 +43,28 @@ def sort_files(
     )
     photos = [SortedPhoto(*fields) for fields in zip(*columns, strict=True)]
     progress("Ranking", 0, 0)
-    closeness = answers.familiarity if predictor.model.nearest_row else _to_the_surest(answers)
+    stored = predictor.model.nearest_row
+    known = stored.rows.cpu() if stored else _surest(answers)
     new = [row for row, photo in enumerate(photos) if photo.label is None]
-    ranked = _ranked([photos[n] for n in new], probabilities[new], features[new], closeness[new])
+    ranked = _ranked([photos[n] for n in new], probabilities[new], features[new], known)
     return ranked + [photo for photo in photos if photo.label is not None]
 
 
-def _to_the_surest(answers: Answers) -> Tensor:
+def _surest(answers: Answers) -> Tensor:
     """A plain run stores no features, so the photos that it is surest of stand in for its own."""
     surest = answers.logits.topk(min(_STAND_INS, len(answers.logits)), dim=0).indices.unique()
-    return nearest_rows(answers.features, answers.features[surest], 1)[0][:, 0]
+    return answers.features[surest]
 
 
 def _ranked(
-    photos: Sequence[SortedPhoto], probabilities: Tensor, features: Tensor, closeness: Tensor
+    photos: Sequence[SortedPhoto], probabilities: Tensor, features: Tensor, known: Tensor
 ) -> list[SortedPhoto]:
     """Groups are numbered in the order in which they first appear."""
     if not photos:
         return []
     unknown = torch.tensor([bool(photo.unknown) for photo in photos])
-    groups = group_numbers(probabilities, features, closeness, unknown)
+    closeness = nearest_rows(features, known, 1)[0][:, 0]
+    groups = cluster_numbers(probabilities, features, unknown, known, closeness)
     order = rank(probabilities, features, closeness)
     seen = dict.fromkeys(groups[row] for row in order if row in groups)
     numbers = {group: number for number, group in enumerate(seen, 1)}

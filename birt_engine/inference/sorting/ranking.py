@@ -1,4 +1,4 @@
-"""The order in which photos are worth labelling, and the groups that may be new classes.
+"""The order in which photos are worth labelling.
 
 First come the photos that may be of a new class: those much nearer to other new photos than to any
 known one. After them, a label teaches most where the model is torn between two classes, and has
@@ -11,16 +11,12 @@ import math
 import torch
 from torch import Tensor
 
-from birt_engine.runs.promise import DOUBTFUL_BELOW
 from birt_engine.training.learner.novelty import nearest_rows
 
 _NEIGHBOURS = 4
 _APART_FROM = 0.68  # of a photo's distances to known and to new photos, the share of the first
 _MOST_APART = 100  # and a twentieth of the folder, or a few kinds would crowd out the rest
 _PICKED_ONE_BY_ONE = 1000  # the rest are sorted at once, as a lesson will rank them again
-_SMALLEST_GROUP = 3
-_NEARER = 0.7  # a member is at most this far from the first, against its distance to a known photo
-_MOST_GROUPS_TRIED = 2000
 
 
 def rank(probabilities: Tensor, features: Tensor, familiarity: Tensor) -> list[int]:
@@ -50,28 +46,3 @@ def _apart(doubt: Tensor, distance: Tensor, features: Tensor) -> list[int]:
     most = min(_MOST_APART, math.ceil(len(features) / 20))
     rows: list[int] = order[share[order] >= _APART_FROM][:most].tolist()
     return rows
-
-
-def group_numbers(
-    probabilities: Tensor, features: Tensor, familiarity: Tensor, unknown: Tensor
-) -> dict[int, int]:
-    """By row, for the photos that look like each other and like no class.
-
-    Each unsure photo gathers the others that are clearly nearer to it than to any known photo.
-    They are a group if most of them are unknown, or the model gives them no class as a whole.
-    """
-    distance, groups = 1 - familiarity, dict[int, int]()
-    is_free = torch.ones(len(features), dtype=torch.bool)
-    is_unsure = unknown | (probabilities.amax(dim=1) < DOUBTFUL_BELOW)
-    order = distance.argsort(descending=True, stable=True)
-    for first in order[is_unsure[order]][:_MOST_GROUPS_TRIED].tolist():
-        if not is_free[first]:
-            continue
-        is_near = 1 - features @ features[first] < _NEARER * distance.minimum(distance[first])
-        members = (is_near & is_free).nonzero().flatten()
-        if len(members) >= _SMALLEST_GROUP and (
-            unknown[members].float().mean() > 0.5 or probabilities[members].mean(dim=0).max() < 0.5
-        ):
-            groups |= dict.fromkeys(members.tolist(), first)
-            is_free[members] = False
-    return groups

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from birt_engine import InputError, add_model, delete_model, pack_model, prune_model
 from birt_engine.common import format_bytes, format_percent, no_progress
-from birt_engine.models import plan_adoption, plan_prune
+from birt_engine.models import plan_adoption, plan_prune, plan_reencoding
 from birt_engine.runs import ModelFile, Run, new_model_name, scan_runs
 from birt_tui.app.background import in_background, with_progress
 from birt_tui.app.base import BaseApp
@@ -155,3 +155,17 @@ async def delete(app: BaseApp, name: str) -> None:
     ]
     if not _refuses_while_training(app, name) and await _agrees(app, "Delete", name, facts):
         _do(app, remove)
+
+
+async def reencode(app: BaseApp, name: str) -> None:
+    facts = ["It is learnt again from its photos' files, as a new version. Its labels stay."]
+    choices = {"b": "Both encoders", "f": "Fast: the small one"}
+    if not (key := await app.push_screen_wait(Question(f"Re-encode {name}?", facts, choices))):
+        return
+    try:
+        plan = await in_background(partial(plan_reencoding, name, fast=key == "f"))
+    except InputError as error:
+        app.refuse(error)
+        return
+    if not plan.notes or await _agrees(app, "Re-encode", name, list(plan.notes)):
+        await app.start_run(plan.make_run)

@@ -127,6 +127,7 @@ class ManageScreen(EditingScreen):
             "compare": state is not None and len(state.versions) > 1,
             "pack": version is not None,
             "prune": state is not None,
+            "reencode": state is not None,
             "doubt": state is not None and not self.is_working,
         }
 
@@ -169,6 +170,10 @@ class ManageScreen(EditingScreen):
     async def action_prune(self) -> None:
         if self.state:
             await dialogs.prune(self.app, self.state.file)
+
+    @work
+    async def action_reencode(self) -> None:
+        await dialogs.reencode(self.app, self.model)
 
     def action_doubt(self) -> None:
         tab, run = self.photos_tab, self.version_in_use()

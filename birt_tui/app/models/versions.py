@@ -27,6 +27,7 @@ class VersionList(RowList[Version]):
         Binding("c", "screen.compare", "Compare", tooltip="Compare it with another, by class"),
         Binding("p", "screen.pack", "Pack", tooltip="Write this version as one file"),
         Binding("x", "screen.prune", "Prune", tooltip="Remove those before the one in use"),
+        Binding("n", "screen.reencode", "Re-encode", show=False, tooltip="Move to other encoders"),
     ]
 
     def draw_row(self, row: Version, width: int) -> Content:
