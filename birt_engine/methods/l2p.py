@@ -64,7 +64,13 @@ class LearningToPrompt(Method):
     class Settings(Section):
         """Learning to Prompt."""
 
-        pool: int = Field(10, ge=1, le=10_000, description="Prompts in the pool (M).")
+        pool: int = Field(
+            10,
+            ge=0,
+            le=10_000,
+            description="Prompts in the pool (M). With 0, a linear head is trained in the same "
+            "way, which shows what the prompts add.",
+        )
         length: int = Field(5, ge=1, le=1000, description="Tokens in a prompt (L_p).")
         chosen: int = Field(
             5, ge=1, le=1000, description="Prompts that an image gets (N), at most the whole pool."
@@ -84,16 +90,22 @@ class LearningToPrompt(Method):
     @classmethod
     def build_modules(cls, preset: CommonSettings, backbone: Backbone) -> None:
         backbone.requires_grad_(False).classifier.head.requires_grad_(True)
-        own = preset.table("l2p")
-        backbone.classifier = PromptedClassifier(
-            backbone.classifier, own.pool, own.length, own.chosen
-        )
+        if (own := preset.table("l2p")).pool:
+            sizes = own.pool, own.length, own.chosen
+            backbone.classifier = PromptedClassifier(backbone.classifier, *sizes)
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         classifier: Any = self.backbone.classifier
-        prompted, distances = classifier.prompted(self.backbone.encode(images))
-        logits = self.seen(classifier.head(classifier.pooled(prompted))).float()
+        if self.settings.pool:
+            prompted, distances = classifier.prompted(self.backbone.encode(images))
+            logits, pull = (
+                classifier.head(classifier.pooled(prompted)),
+                distances.float().sum(dim=1),
+            )
+        else:
+            logits, pull = self.backbone(images), labels.new_zeros(1).float()
+        logits = self.seen(logits).float().masked_fill(self.absent, -torch.inf)
         return {
-            "current": F.cross_entropy(logits.masked_fill(self.absent, -torch.inf), labels),
-            "keys": self.settings.pull * distances.float().sum(dim=1).mean(),
+            "current": F.cross_entropy(logits, labels),
+            "keys": self.settings.pull * pull.mean(),
         }

@@ -30,6 +30,7 @@ async def test_a_folder_is_picked_settled_named_and_learnt(tmp_path, monkeypatch
         broken.unlink()
         await user.press("ctrl+z", "Press a number")
         await user.press(str(leaf + 1), "The model shop", "40 photos of 4", "cross-validation")
+        await user.press("f", "It has the small encoder alone")
         await user.press("n")
         await user.enter("a/b")
         await user.sees("A name has up to")

@@ -5,11 +5,12 @@ import shutil
 import pytest
 
 import birt_engine
+from birt_engine.models import settings
 from birt_engine.runs.assessment import Assessment, Verdict
 from birt_tui.app.models.compare import compare
 from birt_tui.app.models.staged_edits import StagedEdits
 from tests.app.driving import using
-from tests.photos import draw_photos, model_settings
+from tests.photos import draw_photos, model_settings, photo_model
 
 
 def labels(model):
@@ -183,3 +184,18 @@ def test_versions_are_compared_on_the_photos_that_they_share():
         ("eel", 1, None, 100),
         ("cow", 1, 100, None),
     ]
+
+
+async def test_a_model_is_re_encoded_once_its_photos_are_there(tmp_path, monkeypatch):
+    photo_model(tmp_path)
+    quick, load = model_settings(tmp_path) | {"model.second_encoder": None}, settings.load_preset
+    monkeypatch.setattr(settings, "load_preset", lambda name, own: load(name, own | quick))
+    (photo := tmp_path / "photos" / "ant" / "0.png").rename(aside := tmp_path / "aside.png")
+    async with using(keys="f6") as user:
+        await user.sees("version 1, in use")
+        await user.press("enter", "Learnt 40 photos")
+        await user.press("n", "Re-encode shop?")
+        await user.press("f", "Cannot find 1 of the model's 70 photos")
+        aside.rename(photo)
+        await user.press("escape n", "Re-encode shop?")
+        await user.press("f", "version 2, in use", "Re-encoded 70 photos")
