@@ -78,7 +78,8 @@ def _train_digits(recipe: Settings, settings: Settings, _home: Path) -> RunSumma
 
 
 def _learn_digits(settings: Settings, home: Path) -> RunSummary:
-    network = {"model.pretrained": write_random_model(home / "vit")}
+    keys = "model.pretrained", "model.second_encoder"
+    network = dict.fromkeys(keys, write_random_model(home / "vit"))
     return learn(write_digits(home / "digits", range(2)), _SHORT_LEARN | network | settings)
 
 

@@ -2,30 +2,31 @@
 
 import copy
 import math
-from collections import Counter
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 
+from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.hub import fetch_model
-from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
 from birt_engine.backbones.pretrained_weights import load_pretrained
+from birt_engine.backbones.second_encoder import PairedClassifier
 from birt_engine.common.errors import InputError, PresetError
-from birt_engine.common.progress import Progress
+from birt_engine.common.progress import Progress, no_progress
 from birt_engine.config.presets.preset import Preset
-from birt_engine.models.change import Change, Photo
+from birt_engine.data.images.image_set import Images
+from birt_engine.models.change import Change
 from birt_engine.models.downloads import naming_downloads
 from birt_engine.models.folds import group_numbers, probe
 from birt_engine.models.parent import Parent
-from birt_engine.models.resize_choice import choose_resize, trial_photos
+from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.small_details import shrinking_note
 from birt_engine.runs.folder import Run
 from birt_engine.training.hardware import Hardware
-from birt_engine.training.learner.encoded_files import encode_files
+from birt_engine.training.learner.encoded_cache import encode_once
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.novelty import unit_features
+from birt_engine.training.setup import sample_by_class
 
 _MOST_PHOTOS = 1000  # in the trial
 _FEWEST_OF_A_CLASS = 20
@@ -37,8 +38,8 @@ def pretrained_parent(
     run: Run, change: Change, hardware: Hardware, progress: Progress
 ) -> tuple[Parent, list[str]]:
     """What a fit with new encoders starts from, and what was chosen for it, as sentences."""
-    progress, began = naming_downloads(progress), run.history().prepared
-    folder = fetch_model(str(run.preset.model.pretrained), progress)
+    progress = naming_downloads(progress)
+    fetch_model(str(run.preset.model.pretrained), progress)
     if second := run.preset.model.second_encoder:
         try:
             fetch_model(second, progress)
@@ -47,26 +48,31 @@ def pretrained_parent(
             raise InputError(error.title, message) from error
     if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
         raise PresetError(run.preset.name, problems)
-
-    def load(preset: Preset) -> tuple[PretrainedBackbone, Parent]:
-        recorded = began.pretrained if began else None
-        backbone, origin = load_pretrained(preset, folder, 1, hardware.device, recorded)
-        backbone.to(hardware.device)
-        return backbone, Parent(backbone, origin, copy.deepcopy(backbone.classifier))
-
-    (small, alone), choices = load(_without_second(run.preset)), []
+    parent, choices = _loaded(run, _without_second(run.preset), hardware), []
     if "data.resize" not in change.settings and change.is_first:
-        choices.append(choose_resize(run, small, change.photos, progress))
+        choices.append(choose_resize(run, parent.backbone, change.photos, progress))
     if note := shrinking_note([photo.file for photo in change.photos], run.preset.data.image_size):
         choices.append(note)
-    if not run.preset.model.second_encoder:
-        return alone, choices
-    both, paired = load(run.preset)
-    may_drop = change.is_first and "model.second_encoder" not in change.settings and not began
-    if may_drop and (reason := _reason_to_drop(both, change.photos, progress)):
-        run.update_record(preset=_without_second(run.preset))
-        return alone, [*choices, reason]
-    return paired, choices
+    return _loaded(run, run.preset, hardware) if second else parent, choices
+
+
+def without_needless_second(
+    run: Run, change: Change, parent: Parent, train: Images, hardware: Hardware, progress: Progress
+) -> tuple[Parent, list[str]]:
+    """For `learn`, unless the user named the second encoder. It also gives its reason."""
+    is_default = run.preset.model.second_encoder and "model.second_encoder" not in change.settings
+    is_open = is_default and change.is_first and not (parent.run or run.history().prepared)
+    if not (is_open and (reason := _reason_to_drop(parent.backbone, train, progress))):
+        return parent, []
+    run.update_record(preset=_without_second(run.preset))
+    return _loaded(run, run.preset, hardware), [reason]
+
+
+def _loaded(run: Run, preset: Preset, hardware: Hardware) -> Parent:
+    folder, began = fetch_model(str(preset.model.pretrained), no_progress), run.history().prepared
+    recorded = began.pretrained if began else None
+    backbone, origin = load_pretrained(preset, folder, 1, hardware.device, recorded)
+    return Parent(backbone.to(hardware.device), origin, copy.deepcopy(backbone.classifier))
 
 
 def _without_second(preset: Preset) -> Preset:
@@ -75,22 +81,21 @@ def _without_second(preset: Preset) -> Preset:
 
 
 @torch.no_grad()
-def _reason_to_drop(
-    both: PretrainedBackbone, photos: Sequence[Photo], progress: Progress
-) -> str | None:
+def _reason_to_drop(both: Backbone, train: Images, progress: Progress) -> str | None:
     """It cross-validates a linear model on the first network's features, and on those of both."""
-    sample = {photo.file: photo for photo in trial_photos(photos, _MOST_PHOTOS)}
-    counts = Counter(photo.class_name for photo in sample.values())
-    if len(sample) < _FEWEST_PHOTOS or min(counts.values()) < _FEWEST_OF_A_CLASS:
+    each = _MOST_PHOTOS // len(train.labels.unique())
+    sample = train.taking(sample_by_class(train, range(len(train)), each).tolist())
+    labels, groups = sample.labels, sample.groups
+    if (
+        len(sample) < _FEWEST_PHOTOS
+        or labels.unique(return_counts=True)[1].min() < _FEWEST_OF_A_CLASS
+    ):
         return None
-    found = encode_files(both, list(sample), 3, progress)  # the fit finds these rows in the cache
-    if len(read := [sample[file] for file in found.inputs.files or []]) < _FEWEST_PHOTOS:
-        return None
-    labels = torch.tensor([list(counts).index(photo.class_name) for photo in read])
-    chunks = encoded(both, found.inputs, torch.arange(len(read)), lambda: None)
-    features = torch.cat([unit_features(both.classifier, each).cpu() for each in chunks])
-    first = F.normalize(features[:, : both.encoder.patches.out_channels])
-    groups = [photo.group for photo in read]
+    (sample,) = encode_once(both, [sample], progress)  # the fit finds these rows in the cache
+    chunks = encoded(both, sample, torch.arange(len(sample)), lambda: None)
+    features = torch.cat([unit_features(both.classifier, tokens).cpu() for tokens in chunks])
+    assert isinstance(both.classifier, PairedClassifier)
+    first = F.normalize(features[:, : -both.classifier.second_width])
     # One photo stands for its group, as the others are no further evidence.
     numbers = group_numbers(features, labels, groups).tolist()
     rows = list({number: row for row, number in enumerate(numbers)}.values())

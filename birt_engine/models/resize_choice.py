@@ -37,7 +37,7 @@ _CLEAR_LEAD = 2  # standard errors
 def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progress: Progress) -> str:
     """Sets `data.resize` in the run's preset and the backbone's. Gives the reason as a sentence."""
     squeezed = "Photos are squeezed square, which keeps their edges."
-    pictures = _decoded(trial_photos(photos, _MOST_PHOTOS, _MOST_CLASSES), backbone)
+    pictures = _decoded(_sample(photos), backbone)
     sample = dict(islice(pictures, _MEASURED_PHOTOS))
     if not sample or median(both[0].elongation for both in sample.values()) <= _MOST_ELONGATION:
         return squeezed
@@ -61,15 +61,15 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
     return "Photos are cropped to their central square." + trial
 
 
-def trial_photos(photos: Sequence[Photo], most: int, classes: int | None = None) -> list[Photo]:
+def _sample(photos: Sequence[Photo]) -> list[Photo]:
     """Training photos of the largest classes, which take turns."""
     by_class = defaultdict(list)
     for photo in sorted(photo for photo in photos if photo.role == "train"):
         by_class[photo.class_name].append(photo)
     rng = generator_for(0, "squaring")
-    largest = sorted(by_class.values(), key=len, reverse=True)[:classes]
+    largest = sorted(by_class.values(), key=len, reverse=True)[:_MOST_CLASSES]
     shuffled = ([own[place] for place in rng.permutation(len(own))] for own in largest)
-    return [*islice(filter(None, chain(*zip_longest(*shuffled))), most)]
+    return [*islice(filter(None, chain(*zip_longest(*shuffled))), _MOST_PHOTOS)]
 
 
 def _decoded(photos: Sequence[Photo], backbone: Backbone) -> Iterator[tuple[Photo, list[Picture]]]:

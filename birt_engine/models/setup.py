@@ -19,7 +19,7 @@ from birt_engine.data.images.image_set import Images
 from birt_engine.data.tasks.stream import TaskStream
 from birt_engine.models.change import Change
 from birt_engine.models.comparison import compare, compare_reencoded, verdicts_by_digest
-from birt_engine.models.encoder_choice import pretrained_parent
+from birt_engine.models.encoder_choice import pretrained_parent, without_needless_second
 from birt_engine.models.evidence import gather_evidence
 from birt_engine.models.guard import objections
 from birt_engine.models.new_photos import NewPhotos, read_photos, rows_of_photos
@@ -170,6 +170,8 @@ def set_up_change(
     if (grey_range := new.data.grey_range) != run.preset.data.grey_range:
         run.update_record(preset=with_data(run.preset, grey_range=grey_range))
         parent.backbone.preset = with_data(parent.backbone.preset, grey_range=grey_range)
+    parent, reasons = without_needless_second(run, change, parent, new.train, hardware, progress)
+    choices += reasons
     record = new.read_again(edited) if reencoded else new.recorded_in(edited, run)
     test_rows = _test_rows(parent, record, new.test, progress)
     if run.record.model:  # a run that begins a model has rows for only some of its test images

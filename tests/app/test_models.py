@@ -197,5 +197,5 @@ async def test_a_model_is_re_encoded_once_its_photos_are_there(tmp_path, monkeyp
         await user.press("n", "Re-encode shop?")
         await user.press("f", "Cannot find 1 of the model's 70 photos")
         aside.rename(photo)
-        await user.press("escape n", "Re-encode shop?")
+        await user.press("n", "Re-encode shop?")
         await user.press("f", "version 2, in use", "Re-encoded 70 photos")
