@@ -37,7 +37,12 @@ def digests_from(tensor: Tensor) -> list[bytes]:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> str:
     """Gives the file's SHA-256."""
-    own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    own, storages = {}, set[int]()
+    for name, tensor in tensors.items():  # safetensors refuses tensors that share their memory
+        tensor = tensor.detach().cpu().contiguous()
+        address = tensor.untyped_storage().data_ptr()
+        own[name] = tensor.clone() if address in storages else tensor
+        storages.add(address)
     contents = safetensors.torch.save(own)
     with replacing(path) as file:
         file.write(contents)

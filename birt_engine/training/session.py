@@ -68,6 +68,8 @@ class Session:
             return "diverged", str(error)
         except SavedModelError as error:
             return "failed", str(error)
+        finally:
+            self._trainer = None  # it refers back to this, which would keep the networks in RAM
         return "finished", None
 
     def _configure(self, device: str | None) -> Hardware:

@@ -1,5 +1,6 @@
 """A model with two encoders is one kind of model with the others."""
 
+import gc
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.linear_model import Ridge
 
 import birt_engine
 from birt_engine import InputError
+from birt_engine.backbones.pretrained import PretrainedBackbone
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.backbones.second_encoder import USUAL_SHARE, fit_regression
 from birt_engine.backbones.sizes import count_parameters, feature_width, representation_shape
@@ -144,6 +146,20 @@ def test_only_the_vision_tower_is_kept_and_onnx_answers_alike(tmp_path):
         [p.probabilities[n] for n in model.class_names] for p in birt_engine.predict(run, files)
     ]
     np.testing.assert_allclose(probabilities, expected, atol=0.02)
+
+
+def test_a_finished_change_frees_its_networks_at_once(tmp_path):
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is PretrainedBackbone for each in gc.get_objects())
+        photo_model(tmp_path, paired(tmp_path), tested=False)
+        birt_engine.teach(
+            "shop", tmp_path / "photos", test=draw_photos(tmp_path / "t", ["ant"], 2, 1)
+        )
+        assert sum(type(each) is PretrainedBackbone for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_a_stopped_learn_ends_with_the_same_weights(tmp_path):
