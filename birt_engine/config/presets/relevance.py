@@ -18,7 +18,9 @@ _OF_FILES = (
 )
 _OF_BLOCKS = "width heads mlp_width *dropout qkv_bias fast_attention stem_channels flip_averaging"
 _OF_PRETRAINED = "pretrained second_encoder cosine_scale tokens normalise encoder_precision"
-_OF_GRADIENTS = "*epochs *_steps accumulation optimizer *_rate* *_decay schedule warmup *_margin"
+_OF_GRADIENTS = (
+    "*epochs *_steps accumulation optimizer *_rate* *_decay schedule warmup *_margin *_norm"
+)
 
 
 def idle_keys(values: Values) -> set[str]:

@@ -51,6 +51,12 @@ class Training(Section):
         description=f"The head's peak rate if the first task's classes have fewer than {FEW_SHOTS} "
         "images on average. The head then does more of the learning than the blocks.",
     )
+    max_gradient_norm: float | None = Field(
+        None,
+        gt=0,
+        le=1e6,
+        description="A longer gradient is shortened to this before an update. Unset, none is.",
+    )
     weight_decay: float = Field(1e-6, ge=0, le=10, description="Weight decay (weight_decay).")
     schedule: Annotated[Literal["constant", "cosine"], AnySpelling] = Field(
         "constant", description="The learning rate after warm-up, within each task."

@@ -94,6 +94,7 @@ class Optimizers:
         """The head learns at `head_multiple` times the rate."""
         # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
         self.rate = torch.zeros((), device=hardware.device)
+        self._max_gradient_norm = settings.max_gradient_norm
         named = [(name, w) for name, w in trained.named_parameters() if w.requires_grad]
         self._weights = [weight for _, weight in named]
         self._gradients = [torch.zeros_like(weight) for weight in self._weights]
@@ -128,6 +129,8 @@ class Optimizers:
         torch._foreach_add_(self._gradients, gradients)
 
     def update(self) -> None:
+        if self._max_gradient_norm:
+            nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm)
         for optimizer, (rate, multiple) in zip(self._optimizers, self._rates, strict=True):
             torch.mul(self.rate, multiple, out=rate)
             optimizer.step()
