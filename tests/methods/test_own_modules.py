@@ -10,6 +10,7 @@ import torch
 
 import birt_engine
 from birt_engine import InputError
+from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.tensor_files import read_tensors
 from birt_engine.methods import F, Method, registry
 from birt_engine.runs.folder import Run
@@ -53,6 +54,15 @@ def test_adapters_alone_learn_and_their_model_needs_its_plug_in(plug_in, tmp_pat
     assert call("report", run.id).status == 0
     refusal = call("predict", run.id, photo)
     assert (refusal.status, "needs the method adapters" in refusal.stderr) == (2, True)
+
+
+def test_l2p_without_prompts_trains_a_linear_head_alone(tmp_path):
+    run = photo_run(tmp_path, {"method": "l2p", "l2p.pool": 0, "data.tasks": 1})
+    assert run.summary().last_accuracy == 100
+    trained = birt_engine.load_model(run).network.state_dict()
+    start = load_pretrained(run.preset, tmp_path / "model", 4)[0].state_dict()
+    changed = {name for name, weight in trained.items() if not weight.equal(start[name])}
+    assert changed == {"classifier.head.weight", "classifier.head.bias"}
 
 
 def test_prompts_are_exported(tmp_path):

@@ -82,6 +82,18 @@ def test_attention_and_the_head_learn_at_their_own_rates(tmp_path):
         torch.testing.assert_close(weight, before[name] - step)
 
 
+@pytest.mark.parametrize(("largest", "expected"), [(None, 5.0), (10, 5.0), (2, 2.0)])
+def test_a_long_gradient_is_shortened_before_the_update(tmp_path, largest, expected):
+    preset = photo_preset(tmp_path, {"training.max_gradient_norm": largest})
+    layer = torch.nn.Linear(2, 1, bias=False)
+    optimizers = Optimizers(layer, preset.training, Hardware.choose(preset.runtime))
+    with optimizers.attached():
+        optimizers.accumulate(layer(torch.tensor([3.0, 4.0])).sum())
+        optimizers.update()
+    first_moment = optimizers.state_dict()["moments"][0][0]["exp_avg"]
+    assert float(first_moment.norm()) == pytest.approx(0.1 * expected, rel=1e-4)
+
+
 def test_photos_that_all_look_alike_are_no_burst():
     noise = torch.randn(30, 384, generator=torch.Generator().manual_seed(0))
     features = F.normalize(1 + 0.2 * noise)  # every cosine is about 0.96
