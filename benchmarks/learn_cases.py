@@ -106,7 +106,7 @@ class Bench:
     def whole_grocery(self, seed: int) -> Figures:
         dataset = self.photos / "grocery/dataset"
         with self._scratch():
-            summary = birt_engine.learn(dataset, {"seed": seed})
+            summary = birt_engine.learn(dataset, {"seed": seed, "data.classes": "leaf"})
             return {
                 "learn": _accuracy(summary),
                 "calibration error": birt_engine.evaluate(summary.id).calibration_error,
