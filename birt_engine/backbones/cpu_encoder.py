@@ -19,6 +19,7 @@ from birt_engine.backbones.cpu_linears import (
     Int8LinearAfterGelu,
     Int8LinearAfterSparseGelu,
     balancing_factors,
+    has_avx512,
     has_bf16,
 )
 from birt_engine.backbones.pretrained import PretrainedEncoder
@@ -67,7 +68,10 @@ class CpuBlock:
         self._heads, self._is_gated = block.heads, block.is_gated
         self._first_token = 1 if block.has_placeholder else 0
         self._is_int8, self._dtype = precision == "int8", float_type(precision)
-        linear = Int8Linear if self._is_int8 else FloatLinear
+        # With AVX2 alone, torch's usual kernel is a fifth quicker than oneDNN's on floats.
+        linear: Callable[..., Layer] = partial(FloatLinear, plain=not has_avx512())
+        if self._is_int8:
+            linear = Int8Linear
         # An int8 product gives fp32, except where attention would at once round it to bf16.
         dtype = torch.float32 if self._is_int8 else self._dtype
 

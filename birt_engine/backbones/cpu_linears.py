@@ -28,10 +28,13 @@ def has_onednn() -> bool:
     return bool(is_x86 and torch.backends.mkldnn.is_available())
 
 
+def has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def has_bf16() -> bool:
     """Whether the CPU multiplies bf16 natively, and torch has not been held to AVX2."""
-    uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return bool(uses_avx512 and torch.cpu._is_avx512_bf16_supported())
+    return bool(has_avx512() and torch.cpu._is_avx512_bf16_supported())
 
 
 def gains_by_int8() -> bool:
@@ -53,8 +56,11 @@ def choose_precision(setting: str, device: torch.device) -> Precision:
 
 
 class FloatLinear:
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: Gelu) -> None:
-        self._has_kernel = has_onednn() and (dtype == torch.float32 or has_bf16())
+    def __init__(
+        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: Gelu, plain: bool = False
+    ) -> None:
+        """A `plain` one uses torch's usual kernel."""
+        self._has_kernel = not plain and has_onednn() and (dtype == torch.float32 or has_bf16())
         lay_out = torch.ops.mkldnn._reorder_linear_weight if self._has_kernel else Tensor.float
         self._weight, self._bias, self._gelu = lay_out(weight.to(dtype)), bias.to(dtype), gelu
 

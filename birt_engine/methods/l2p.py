@@ -21,16 +21,21 @@ if TYPE_CHECKING:
 
     from birt_engine.methods import Backbone, CommonSettings, Model
 
-_LARGEST_AT_FIRST = 0.01  # as in its authors' code. Larger prompts would swamp the image's tokens
-
 
 class PromptedClassifier(Classifier):
-    def __init__(self, plain: Classifier, pool: int, length: int, chosen: int) -> None:
+    def __init__(
+        self, plain: Classifier, size: Tensor, pool: int, length: int, chosen: int
+    ) -> None:
+        """Prompts start at about the `size` of a token's numbers.
+
+        Far larger ones would swamp the image. Far smaller ones turn with each of Adam's steps, and
+        the head cannot follow them.
+        """
         parts = list(plain.blocks), plain.norm, plain.head, plain.attention_size
         super().__init__(torch.nn.Identity(), *parts)
         self.embed, self.chosen, width = plain.merger, min(chosen, pool), plain.head.in_features
-        self.prompts = torch.nn.Parameter(_LARGEST_AT_FIRST * torch.rand(pool, length, width))
-        self.keys = torch.nn.Parameter(_LARGEST_AT_FIRST * torch.rand(pool, width))
+        self.prompts = torch.nn.Parameter(size * torch.randn(pool, length, width))
+        self.keys = torch.nn.Parameter(size * torch.randn(pool, width))
 
     def prompted(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The tokens followed by their prompts, and the chosen keys' distances."""
@@ -91,8 +96,11 @@ class LearningToPrompt(Method):
     def build_modules(cls, preset: CommonSettings, backbone: Backbone) -> None:
         backbone.requires_grad_(False).classifier.head.requires_grad_(True)
         if (own := preset.table("l2p")).pool:
-            sizes = own.pool, own.length, own.chosen
-            backbone.classifier = PromptedClassifier(backbone.classifier, *sizes)
+            size = torch.tensor(preset.model.init_std)
+            if preset.model.pretrained:
+                size = backbone.encoder.get_parameter("positions")[1:].std()
+            counts = own.pool, own.length, own.chosen
+            backbone.classifier = PromptedClassifier(backbone.classifier, size, *counts)
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         classifier: Any = self.backbone.classifier

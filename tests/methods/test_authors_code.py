@@ -89,6 +89,6 @@ def test_l2p_chooses_the_prompts_that_its_authors_pool_does(tmp_path):
     )
 
 
-def test_l2ps_prompts_start_as_small_as_its_authors(tmp_path):
-    prompts = frozen_learner("l2p", tmp_path).backbone.classifier.prompts
-    assert [prompts.min().item(), prompts.max().item()] == pytest.approx([0, 0.01], abs=1e-4)
+def test_l2ps_prompts_start_as_large_as_the_networks_positions(tmp_path):
+    backbone = frozen_learner("l2p", tmp_path).backbone
+    assert backbone.classifier.prompts.std().item() == pytest.approx(0.1, rel=0.15)

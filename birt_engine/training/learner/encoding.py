@@ -25,7 +25,7 @@ _LUMA = (0.299, 0.587, 0.114)
 _CPU_BATCH_PIXELS = 4 * 224**2  # larger batches fall out of a core's cache
 _DEVICE_BATCH_PIXELS = 64 * 224**2
 _WORKER_PIXELS = 224**2  # smaller images go several at a time, or Python would set the pace
-_CPU_ENGINE = "oneDNN 2"  # count up when `CpuEncoder` comes to round differently
+_CPU_ENGINE = "oneDNN 3"  # count up when `CpuEncoder` comes to round differently
 
 
 def encoded(backbone: Backbone, images: Images, rows: Tensor, poll: Poll) -> Iterator[Tensor]:
