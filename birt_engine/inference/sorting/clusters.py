@@ -24,7 +24,7 @@ _WIDEST = 0.85  # distance between a branch's two parts, or two new classes woul
 _CHANCE = 0.01  # of having so few of the model's photos
 _MOST_OF_EXPECTED = 0.25  # of the model's photos that a branch of its size would have
 _LEAST_COSINE = 0.2  # between the centres of two branches that are joined
-_OF_COSINE_TO_KNOWN = 0.5  # likewise, as a share of theirs to the nearest known photos
+_FARTHER = 1.6  # times the distance to their nearest known photos, such branches may lie apart
 _NEIGHBOURS = 3
 
 
@@ -79,7 +79,7 @@ def _joined(clusters: list[list[int]], features: Tensor, known: Tensor) -> list[
         centres = F.normalize(torch.stack([features[own].mean(dim=0) for own in clusters]))
         nearest_known = known[(centres @ known.T).topk(min(_NEIGHBOURS, len(known))).indices]
         to_known = F.cosine_similarity(centres, nearest_known.mean(dim=1))
-        least = (_OF_COSINE_TO_KNOWN * to_known.maximum(to_known[:, None])).clamp(min=_LEAST_COSINE)
+        least = (1 - _FARTHER * (1 - to_known.maximum(to_known[:, None]))).clamp(min=_LEAST_COSINE)
         margins, partners = (centres @ centres.T - least).fill_diagonal_(-1).max(dim=1)
         pairs = {a: b for a, b in enumerate(partners.tolist()) if a < b and partners[b] == a}
         if not (pairs := {a: b for a, b in pairs.items() if margins[a] > 0}):
