@@ -12,6 +12,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from birt_engine.common.randomness import reseed
 from birt_engine.memory.herding import herd
 from tests.stepping import IMAGES, features_and_scores, learner_of, one_step, second_task, shake
 
@@ -31,7 +32,11 @@ def frozen_learner(name, folder):
 
 
 def prompted_input(folder):
+    """With the pool that the authors' code was given."""
     backbone = frozen_learner("l2p", folder).backbone
+    generator = reseed(torch.Generator(), backbone.generator("the method's modules"))
+    for weight in (backbone.classifier.prompts, backbone.classifier.keys):
+        weight.data = 0.01 * torch.rand(weight.shape, generator=generator)
     shake(backbone.classifier, 0)
     return backbone.classifier, backbone.represent(IMAGES.pixels[:4])
 
@@ -91,4 +96,5 @@ def test_l2p_chooses_the_prompts_that_its_authors_pool_does(tmp_path):
 
 def test_l2ps_prompts_start_as_large_as_the_networks_positions(tmp_path):
     backbone = frozen_learner("l2p", tmp_path).backbone
-    assert backbone.classifier.prompts.std().item() == pytest.approx(0.1, rel=0.15)
+    expected = backbone.encoder.positions[1:].std().item()
+    assert backbone.classifier.prompts.std().item() == pytest.approx(expected, rel=0.1)
