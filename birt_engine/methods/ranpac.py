@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from birt_engine.methods import Backbone, CommonSettings, Model
 
 _PENALTIES = [10.0**power for power in range(-8, 9)]
+_STRIP = 1024  # G is symmetric, so only strips that end at the diagonal are summed and read
 
 
 class ProjectedHead(Head):
@@ -85,7 +86,9 @@ class RandomProjection(Method):
         """Nothing minimises this: it is how the head of the last task does on the new rows."""
         rows, targets = self._rows_and_targets(images, labels)
         with torch.autocast(self.device.type, enabled=False):
-            self.kept["gram"].addmm_(rows.T, rows)
+            for start in range(0, rows.shape[1], _STRIP):
+                strip, left = slice(start, start + _STRIP), slice(start + _STRIP)
+                self.kept["gram"][strip, left].addmm_(rows[:, strip].T, rows[:, left])
             self.kept["sums"].addmm_(targets.T, rows)
             scores = F.linear(rows, self.backbone.classifier.head.weight)
             return {"current": (scores - targets).square().sum(dim=1).mean()}
@@ -97,7 +100,7 @@ class RandomProjection(Method):
         rows = self.task.train[self.generator("penalty").permutation(len(self.task.train))]
         batches = [self._rows_and_targets(*batch) for batch in self.task_batches(rows=rows)]
         projected, targets = (torch.cat(c).cpu().double() for c in zip(*batches, strict=True))
-        penalty = best_penalty(projected, targets, [max(each, least) for each in _PENALTIES])
+        penalty = best_penalty(projected, targets, sorted({max(p, least) for p in _PENALTIES}))
         self.log_value("penalty", penalty)
         gram.diagonal().add_(penalty)
         weights = torch.cholesky_solve(sums.T, torch.linalg.cholesky(gram)).T
@@ -112,6 +115,9 @@ def best_penalty(rows: Tensor, targets: Tensor, penalties: list[float]) -> float
         gram, left, right = fitted @ fitted.T, held_out @ fitted.T, wanted
     else:
         gram, left, right = fitted.T @ fitted, held_out, fitted.T @ wanted
-    values, vectors = torch.linalg.eigh(gram)
-    left, right = left @ vectors, vectors.T @ right
-    return min(penalties, key=lambda p: float((left / (values + p) @ right - targets[cut:]).norm()))
+
+    def error(penalty: float) -> float:
+        penalised = gram.diagonal_scatter(gram.diagonal() + penalty)
+        return float((left @ torch.linalg.solve(penalised, right) - targets[cut:]).norm())
+
+    return min(penalties, key=error)

@@ -112,7 +112,8 @@ def test_cls_ers_memories_are_moving_averages():
     assert method.copies["stable"].head.weight.equal(first)
 
 
-def test_ranpac_is_ridge_regression_on_all_tasks_at_once(tmp_path):
+def test_ranpac_is_ridge_regression_on_all_tasks_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("birt_engine.methods.ranpac._STRIP", 16)
     learner = learner_of(
         {"method": "ranpac", "ranpac.features": 40, "model.encoder_blocks": 1}, tmp_path
     )
