@@ -48,14 +48,14 @@ def _has_preprocessor(folder: Path) -> bool:
     return all_families()[read_architecture(folder).family].has_preprocessor
 
 
-def fetch_model(name: str, progress: Progress) -> Path:
-    """The folder that holds it. `progress` may raise, to cancel."""
+def fetch_model(name: str, progress: Progress, notice: str = "") -> Path:
+    """The folder that holds it. `progress` shows the `notice`, and may raise to cancel."""
     if folder := local_folder(name):
         return folder
     if os.path.isabs(name):
         raise InputError(f"No folder {name}", "Set model.pretrained to the model's folder.")
     transfer = Transfer()
-    return transfer.run(lambda: _download(name, transfer), f"Downloading {name}", progress)
+    return transfer.run(lambda: _download(name, transfer), f"Downloading {name}{notice}", progress)
 
 
 def check_cached_model(name: str, folder: Path, sha256s: Mapping[str, str]) -> None:

@@ -9,15 +9,14 @@ import torch.nn.functional as F
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained_sizes import PretrainedSizes
-from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.backbones.second_encoder import PairedClassifier
 from birt_engine.common.errors import InputError, PresetError
-from birt_engine.common.progress import Progress, no_progress
+from birt_engine.common.progress import Progress
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.change import Change
-from birt_engine.models.downloads import naming_downloads
-from birt_engine.models.folds import group_numbers, probe
+from birt_engine.models.downloads import download_notice
+from birt_engine.models.folds import folds_of, group_numbers, probe
 from birt_engine.models.parent import Parent
 from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.small_details import shrinking_note
@@ -26,7 +25,7 @@ from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.encoded_cache import encode_once
 from birt_engine.training.learner.encoding import encoded
 from birt_engine.training.learner.novelty import unit_features
-from birt_engine.training.setup import sample_by_class
+from birt_engine.training.setup import load_for_run, sample_by_class
 
 _MOST_PHOTOS = 1000  # in the trial
 _FEWEST_OF_A_CLASS = 20
@@ -38,22 +37,26 @@ def pretrained_parent(
     run: Run, change: Change, hardware: Hardware, progress: Progress
 ) -> tuple[Parent, list[str]]:
     """What a fit with new encoders starts from, and what was chosen for it, as sentences."""
-    progress = naming_downloads(progress)
-    fetch_model(str(run.preset.model.pretrained), progress)
-    if second := run.preset.model.second_encoder:
+    first, second = str(run.preset.model.pretrained), run.preset.model.second_encoder
+    fetch_model(first, progress, download_notice(first))
+    if second:
         try:
-            fetch_model(second, progress)
+            fetch_model(second, progress, download_notice(second))
         except InputError as error:
             message = f"{error.message}\nThis is model.second_encoder, and --fast does without it."
             raise InputError(error.title, message) from error
     if (sizes := PretrainedSizes.of(run.preset)) and (problems := list(sizes.problems())):
         raise PresetError(run.preset.name, problems)
-    parent, choices = _loaded(run, _without_second(run.preset), hardware), []
+
+    def first_alone() -> Backbone:
+        return _loaded(run, _without_second(run.preset), hardware).backbone
+
+    choices = []
     if "data.resize" not in change.settings and change.is_first:
-        choices.append(choose_resize(run, parent.backbone, change.photos, progress))
+        choices.append(choose_resize(run, change.photos, first_alone, progress))
     if note := shrinking_note([photo.file for photo in change.photos], run.preset.data.image_size):
         choices.append(note)
-    return _loaded(run, run.preset, hardware) if second else parent, choices
+    return _loaded(run, run.preset, hardware), choices
 
 
 def without_needless_second(
@@ -69,9 +72,7 @@ def without_needless_second(
 
 
 def _loaded(run: Run, preset: Preset, hardware: Hardware) -> Parent:
-    folder, began = fetch_model(str(preset.model.pretrained), no_progress), run.history().prepared
-    recorded = began.pretrained if began else None
-    backbone, origin = load_pretrained(preset, folder, 1, hardware.device, recorded)
+    backbone, origin = load_for_run(run, preset, 1, hardware)
     return Parent(backbone.to(hardware.device), origin, copy.deepcopy(backbone.classifier))
 
 
@@ -99,8 +100,8 @@ def _reason_to_drop(both: Backbone, train: Images, progress: Progress) -> str | 
     # One photo stands for its group, as the others are no further evidence.
     numbers = group_numbers(features, labels, groups).tolist()
     rows = list({number: row for row, number in enumerate(numbers)}.values())
-    named = list(map(str, numbers))
-    by_first, by_both = ((probe(each, labels, named) == labels)[rows] for each in (first, features))
+    folds = folds_of(features, labels, groups)
+    by_first, by_both = ((probe(each, labels, folds) == labels)[rows] for each in (first, features))
     lost, gained = int((by_both & ~by_first).sum()), int((by_first & ~by_both).sum())
     if not is_clearly_as_good(lost, gained, len(rows)):
         return None

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.data.images.image_set import Images
-from birt_engine.models.folds import probe
+from birt_engine.models.folds import folds_of, probe
 from birt_engine.models.guard import FEWEST_TO_JUDGE, Evidence, PairedAnswer, TaughtPhoto
 from birt_engine.runs.assessment import Verdict
 from birt_engine.training.learner.encoding import encoded
@@ -80,7 +80,8 @@ def gather_evidence(
             labels = torch.cat([old.labels, new.labels])
             digests = (*old.identities(), *new.identities())
             groups = [setup.record.by_digest[digest.hex()].group for digest in digests]
-            probed = probe(torch.cat([features, new_features]), labels, groups)[len(old) :]
+            features = torch.cat([features, new_features])
+            probed = probe(features, labels, folds_of(features, labels, groups))[len(old) :]
             taught = [*_taught_photos(new.labels, was, probed, names, known)]
     classes = [name for name in dict.fromkeys(known) if name and name in setup.record.class_counts]
     return Evidence(classes, answers, taught)

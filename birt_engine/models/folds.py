@@ -57,10 +57,9 @@ def group_numbers(features: Tensor, labels: Tensor, groups: Groups = None) -> Te
     return torch.tensor(components(len(labels), links), dtype=torch.int64)
 
 
-def probe(features: Tensor, labels: Tensor, groups: Groups = None) -> Tensor:
+def probe(features: Tensor, labels: Tensor, folds: Tensor) -> Tensor:
     """Each photo's class by a ridge regression on the other folds, in which classes weigh alike."""
-    folds, answers = folds_of(features, labels, groups), labels.clone()
-    centred = features - features.mean(dim=0)
+    centred, answers = features - features.mean(dim=0), labels.clone()
     kernel = (centred @ centred.T).double()
     kernel /= kernel.diagonal().mean().clamp(min=1e-12)
     targets = F.one_hot(labels).double()

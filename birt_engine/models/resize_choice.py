@@ -6,7 +6,7 @@ tried both ways, and are cropped only if that is clearly better.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from statistics import median
@@ -15,12 +15,14 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
+from birt_engine.backbones.sizes import settled
 from birt_engine.common.progress import Progress
 from birt_engine.common.randomness import generator_for
+from birt_engine.config.schema.data import Data
 from birt_engine.data.cache.archives import local_file
 from birt_engine.data.images.pictures import Picture, UnreadablePictureError, decode
 from birt_engine.models.change import Photo
-from birt_engine.models.folds import probe
+from birt_engine.models.folds import folds_of, probe
 from birt_engine.runs.folder import Run
 from birt_engine.training.learner.encoding import batch_rows, storing_encoder
 from birt_engine.training.learner.novelty import unit_features
@@ -34,10 +36,12 @@ _MOST_CLASSES = 12
 _CLEAR_LEAD = 2  # standard errors
 
 
-def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progress: Progress) -> str:
-    """Sets `data.resize` in the run's preset and the backbone's. Gives the reason as a sentence."""
+def choose_resize(
+    run: Run, photos: Sequence[Photo], load_backbone: Callable[[], Backbone], progress: Progress
+) -> str:
+    """Sets `data.resize` in the run's preset, and gives the reason as a sentence."""
     squeezed = "Photos are squeezed square, which keeps their edges."
-    pictures = _decoded(_sample(photos), backbone)
+    pictures = _decoded(_sample(photos), settled(run.preset).data)
     sample = dict(islice(pictures, _MEASURED_PHOTOS))
     if not sample or median(both[0].elongation for both in sample.values()) <= _MOST_ELONGATION:
         return squeezed
@@ -46,8 +50,9 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
         return squeezed
     names = sorted({photo.class_name for photo in sample})
     labels = torch.tensor([names.index(photo.class_name) for photo in sample])
-    features = _features([*sample.values()], backbone, progress)
-    by_squeezing, by_cropping = (probe(each, labels) == labels for each in features)
+    features = _features([*sample.values()], load_backbone(), progress)
+    folds = folds_of(features[0], labels)
+    by_squeezing, by_cropping = (probe(each, labels, folds) == labels for each in features)
     trial = (
         f" In a quick trial on {len(sample)} photos, squeezing got {int(by_squeezing.sum())} "
         f"right and cropping {int(by_cropping.sum())}."
@@ -57,7 +62,6 @@ def choose_resize(run: Run, backbone: Backbone, photos: Sequence[Photo], progres
     if lead <= _CLEAR_LEAD * math.sqrt(differing):
         return squeezed + trial
     run.update_record(preset=with_data(run.preset, resize="crop"))
-    backbone.preset = with_data(backbone.preset, resize="crop")
     return "Photos are cropped to their central square." + trial
 
 
@@ -72,9 +76,8 @@ def _sample(photos: Sequence[Photo]) -> list[Photo]:
     return [*islice(filter(None, chain(*zip_longest(*shuffled))), _MOST_PHOTOS)]
 
 
-def _decoded(photos: Sequence[Photo], backbone: Backbone) -> Iterator[tuple[Photo, list[Picture]]]:
+def _decoded(photos: Sequence[Photo], data: Data) -> Iterator[tuple[Photo, list[Picture]]]:
     """Each photo in both ways. Those that cannot be read are reported later, with all others."""
-    data = backbone.preset.data
     ways = [data.model_copy(update={"resize": way}) for way in _WAYS]
     for photo in photos:
         with suppress(UnreadablePictureError):

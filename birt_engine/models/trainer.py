@@ -28,7 +28,7 @@ class ChangeTrainer(Trainer):
         if len(self.evaluation_images):
             return stages
         unscored = [stage for stage in stages if stage.phase != "evaluating"]
-        return [*unscored, Stage(0, "evaluating", ChangeTrainer._announce_cross_validation)]
+        return [*unscored, next(stage for stage in stages if stage.phase == "evaluating")]
 
     def _herd(self, task: int) -> None:
         """Where every row fits, the memory takes them as they are."""
@@ -42,9 +42,11 @@ class ChangeTrainer(Trainer):
         else:
             super()._herd(task)
 
-    def _announce_cross_validation(self: Trainer, _task: int) -> None:
-        assert isinstance(self, ChangeTrainer)
-        if scores := self._setup.validation.out_of_fold:
-            task = replace(self.tasks[0], evaluation=scores.rows)
+    def _evaluate(self, task: int, finetuned: bool = False) -> None:
+        """Without test photos, the cross-validation gives the score."""
+        if len(self.evaluation_images):
+            super()._evaluate(task, finetuned)
+        elif scores := self._setup.validation.out_of_fold:
+            scored = replace(self.tasks[0], evaluation=scores.rows)
             labels, model = self.train_images.labels[scores.rows], self.preset.headline_model
-            self.host.emit(count_outcomes(scores.logits, labels, [task], model, finetuned=False))
+            self.host.emit(count_outcomes(scores.logits, labels, [scored], model, finetuned))

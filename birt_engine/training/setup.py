@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.architecture import Origin
+from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.backbones.hub import fetch_model
 from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.backbones.sizes import Settings
 from birt_engine.common.errors import InputError, PresetError
-from birt_engine.common.progress import Progress
+from birt_engine.common.progress import Progress, no_progress
 from birt_engine.common.randomness import generator_for
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
@@ -140,7 +141,8 @@ class Checks:
 def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress) -> Setup:
     preset, name = run.preset, run.preset.model.pretrained
     _check_early(run, checks, progress)
-    if folder := fetch_model(name, progress) if name else None:
+    if name:
+        fetch_model(name, progress)
         _check_early(run, checks, progress)  # now with the model's true sizes
     stream = load_stream(preset, progress, mapped=bool(name))
     if stream.data and stream.data.grey_range != preset.data.grey_range:
@@ -151,14 +153,11 @@ def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress)
         stream = without_leaks(stream)
     checks.stream(stream)
     origin, classes = None, len(stream.class_names)
-    if folder:
+    if name:
         progress("Loading the model", 0, 0)
-        began = run.history().prepared
-        recorded = began.pretrained if began else None
-        pretrained, origin = load_pretrained(
-            preset, folder, classes, hardware.device, recorded, progress
-        )
-    backbone = pretrained if folder else build_backbone(preset, stream.channels, classes)
+        backbone, origin = load_for_run(run, preset, classes, hardware, progress)
+    else:
+        backbone = build_backbone(preset, stream.channels, classes)
     add_method_modules(backbone, preset)
     backbone.to(hardware.device).adapt(stream.train.pixels.__getitem__, stream.tasks[0].train)
     inputs = stream
@@ -172,6 +171,15 @@ def set_up_run(run: Run, hardware: Hardware, checks: Checks, progress: Progress)
     record = ImageRecord(folders=folders).extended(images)
     learner = Learner(preset, backbone)
     return Setup(preset, inputs, stream.train, stream.channels, learner, origin, record)
+
+
+def load_for_run(
+    run: Run, preset: Preset, classes: int, hardware: Hardware, progress: Progress = no_progress
+) -> tuple[Backbone, Origin]:
+    """The preset's pretrained network. A run that has begun must find the weights that it had."""
+    folder, began = fetch_model(str(preset.model.pretrained), progress), run.history().prepared
+    recorded = began.pretrained if began else None
+    return load_pretrained(preset, folder, classes, hardware.device, recorded, progress)
 
 
 def with_data(preset: Settings, **settings: object) -> Settings:

@@ -120,12 +120,15 @@ def test_a_folder_that_sort_wrote_is_taught_back(shop, shop_root, tmp_path):
     assert (taught.lesson.new_classes, sum(taught.buffer.values()) > 46) == ([], True)
 
 
-def test_erasing_takes_effect_whatever_it_costs(shop, shop_root, monkeypatch):
+def test_erasing_takes_effect_whatever_it_costs(shop, shop_root, home, tmp_path, monkeypatch):
     monkeypatch.setattr("birt_engine.models.setup.objections", lambda _: ["It is far worse."])
     ants = sorted((shop_root / "photos" / "ant").iterdir())
     summary = birt_engine.edit(shop, forget=ants[1:])
     assert (summary.in_use, bool(summary.lesson.objections)) == (True, True)
     assert birt_engine.prune_model(shop) == [1]
+    # Other classes have files of these names.
+    renamed = (shutil.copy(ant, tmp_path / f"ant-{ant.name}") for ant in ants)
+    assert [is_in_home(home, ant) for ant in renamed] == [True] + [False] * (len(ants) - 1)
 
 
 def test_prune_also_removes_a_later_version_that_holds_an_erased_photo(shop, visitor, home):

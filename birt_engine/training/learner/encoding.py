@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -104,7 +105,7 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
     assert isinstance(g, PretrainedEncoder)
     keep_freed_memory()
     precision, workers = encoder_precision(backbone), single_core_workers()
-    encoder = _rearranged(g, precision)
+    encoder = _rearranged(g, precision, workers)
     rows_at_once = max(1, _WORKER_PIXELS // backbone.preset.data.image_size**2)
     if precision == "int8":  # or an image's rounding would depend on the others
         rows_at_once = 1
@@ -123,13 +124,13 @@ def _tuned_encoder(backbone: Backbone) -> Layer:
     return encode
 
 
-def _rearranged(g: PretrainedEncoder, precision: Precision) -> Layer:
+def _rearranged(g: PretrainedEncoder, precision: Precision, workers: Executor) -> Layer:
     in_floats = "bf16" if float_type(precision) == torch.bfloat16 else "fp32"
     precisions = [in_floats if n < g.float_blocks else precision for n in range(len(g.blocks))]
-    encoder = CpuEncoder(g, single_core_workers().map(CpuBlock, g.blocks, precisions), precision)
+    encoder = CpuEncoder(g, workers.map(CpuBlock, g.blocks, precisions), precision)
     if not (second := g.second):
         return encoder
-    other = _rearranged(second.encoder, precision)
+    other = _rearranged(second.encoder, precision, workers)
     return lambda pixels: with_second_feature(
         encoder(pixels), second.classifier.features(other(second.fitted(pixels)))
     )

@@ -89,7 +89,7 @@ class Trainer:
         stages = [Stage(task, "training", Trainer._train)] if is_learnt_here else []
         if self.preset.has_memory and is_learnt_here:
             stages.append(Stage(task, "herding", type(self)._herd))
-        stages.append(Stage(task, "evaluating", Trainer._evaluate))
+        stages.append(Stage(task, "evaluating", type(self)._evaluate))
         if self.preset.finetunes:
             if is_learnt_here:
                 stages.append(Stage(task, "fine-tuning", Trainer._finetune))
