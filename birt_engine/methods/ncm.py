@@ -31,7 +31,7 @@ class NearestClassMean(Method):
     """NCM: answers with the class whose mean is nearest by cosine, on a frozen model's features."""
 
     title = "NCM"
-    checked_against = "its authors' code"
+    checked_against = "a published figure, and its authors' code"
     takes_gradients = False
     kept_per_class = ("sums",)
 

@@ -46,7 +46,7 @@ class RandomProjection(Method):
     """RanPAC: ridge regression on a wide random projection of a frozen model's features."""
 
     title = "RanPAC"
-    checked_against = "its authors' code"
+    checked_against = "a published figure, and its authors' code"
     takes_gradients = False
     kept_per_class = ("sums",)
 

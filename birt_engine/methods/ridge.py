@@ -32,6 +32,7 @@ class Ridge(Method):
     """Ridge regression on a pretrained g, or else on filters: it keeps sums, and cannot forget."""
 
     title = "Ridge"
+    checked_against = "a published figure"
     takes_gradients = False
     kept_per_class = ("counts", "means")
 
