@@ -49,7 +49,7 @@ def pretrained_parent(
         raise PresetError(run.preset.name, problems)
 
     def first_alone() -> Backbone:
-        return _loaded(run, _without_second(run.preset), hardware).backbone
+        return load_for_run(run, _without_second(run.preset), 1, hardware)[0].to(hardware.device)
 
     choices = []
     if "data.resize" not in change.settings and change.is_first:

@@ -90,11 +90,15 @@ class RunHistory:
         self._phase: ev.Phase = "loading"
         self._recent: deque[ev.Stepped] = deque(maxlen=RECENT_STRETCHES)
         self._last_time = 0.0
+        self._loading_began: ev.Loading | None = None  # the first report of the present activity
         for event in events:
             self.apply(event)
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.Loading):
+            last = self.loading
+            if not (last and last.activity == event.activity and last.done <= event.done):
+                self._loading_began = event
             self.loading, self.status, self.cause = event, "running", None
             return
         if self.status == "running" and not self.loading and not isinstance(event, ev.Started):
@@ -192,6 +196,14 @@ class RunHistory:
         if not (self.prepared and (rate := self.images_per_second)):
             return None
         return (self.prepared.total_images - self.images_done) / rate
+
+    @property
+    def loading_seconds_left(self) -> float | None:
+        """Of the present activity alone, such as encoding the images, at its mean pace."""
+        first, last = self._loading_began, self.loading
+        if not (first and last and first.done < last.done < last.total):
+            return None
+        return (last.time - first.time) * (last.total - last.done) / (last.done - first.done)
 
     def metrics(self, variant: Variant) -> Metrics | None:
         evaluations = self.evaluations.get(variant)

@@ -29,6 +29,9 @@ def describe_activity(history: RunHistory) -> str:
 
 
 def describe_pace(history: RunHistory) -> str:
+    if history.loading:
+        left = history.loading_seconds_left
+        return f"{format_duration(left)} left" if left else ""
     rate, left = history.images_per_second, history.seconds_left
     if rate is None or left is None:
         return ""

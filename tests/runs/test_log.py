@@ -94,6 +94,22 @@ def test_time_spent_paused_or_stopped_is_not_the_runs():
     assert history.seconds == 10
 
 
+def test_each_loading_activity_has_its_own_time_left():
+    history = RunHistory()
+    for time, activity, done, total, left in [
+        (0, "Downloading", 0, 0, None),
+        (5, "Downloading", 700, 0, None),
+        (10, "Encoding", 20, 100, None),
+        (20, "Encoding", 30, 100, 70),
+        (50, "Encoding", 40, 100, 120),
+        (60, "Encoding", 0, 10, None),  # a second pass
+        (62, "Encoding", 2, 10, 8),
+        (70, "Encoding", 10, 10, None),
+    ]:
+        history.apply(ev.Loading(time=time, activity=activity, done=done, total=total))
+        assert history.loading_seconds_left == left, time
+
+
 def test_a_changed_letter_is_noticed():
     run = written_run(ev.Noted(text="ant"))
     run.events_path.write_bytes(run.events_path.read_bytes().replace(b"ant", b"anu"))
