@@ -159,6 +159,11 @@ class Method:
         return 1
 
     @classmethod
+    def part_rates(cls, preset: CommonSettings) -> dict[str, float]:
+        """Multiples of its own rate, for the modules or weights of these names."""
+        return {}
+
+    @classmethod
     def has_cosine_head(cls, preset: CommonSettings) -> bool:
         return bool(preset.model.pretrained and preset.model.cosine_scale)
 

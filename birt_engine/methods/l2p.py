@@ -23,19 +23,12 @@ if TYPE_CHECKING:
 
 
 class PromptedClassifier(Classifier):
-    def __init__(
-        self, plain: Classifier, size: Tensor, pool: int, length: int, chosen: int
-    ) -> None:
-        """Prompts start at about the `size` of a token's numbers.
-
-        Far larger ones would swamp the image. Far smaller ones turn with each of Adam's steps, and
-        the head cannot follow them.
-        """
+    def __init__(self, plain: Classifier, prompts: Tensor, keys: Tensor, chosen: int) -> None:
+        """`prompts` are (pool, length, width), and `keys` (pool, width)."""
         parts = list(plain.blocks), plain.norm, plain.head, plain.attention_size
         super().__init__(torch.nn.Identity(), *parts)
-        self.embed, self.chosen, width = plain.merger, min(chosen, pool), plain.head.in_features
-        self.prompts = torch.nn.Parameter(size * torch.randn(pool, length, width))
-        self.keys = torch.nn.Parameter(size * torch.randn(pool, width))
+        self.embed, self.chosen = plain.merger, min(chosen, len(keys))
+        self.prompts, self.keys = torch.nn.Parameter(prompts), torch.nn.Parameter(keys)
 
     def prompted(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The tokens followed by their prompts, and the chosen keys' distances."""
@@ -81,6 +74,9 @@ class LearningToPrompt(Method):
             5, ge=1, le=1000, description="Prompts that an image gets (N), at most the whole pool."
         )
         pull: float = Field(0.5, ge=0, le=1000, description="Weight of the keys' distances (λ).")
+        prompt_rate: float = Field(
+            10, gt=0, le=1000, description="Prompts learn at this multiple of the head's rate."
+        )
 
     @classmethod
     def imposed_model(cls, model: Model) -> dict[str, Any]:
@@ -95,12 +91,23 @@ class LearningToPrompt(Method):
     @classmethod
     def build_modules(cls, preset: CommonSettings, backbone: Backbone) -> None:
         backbone.requires_grad_(False).classifier.head.requires_grad_(True)
-        if (own := preset.table("l2p")).pool:
-            size = torch.tensor(preset.model.init_std)
-            if preset.model.pretrained:
-                size = backbone.encoder.get_parameter("positions")[1:].std()
-            counts = own.pool, own.length, own.chosen
-            backbone.classifier = PromptedClassifier(backbone.classifier, size, *counts)
+        if not (own := preset.table("l2p")).pool:
+            return
+        width, g = backbone.classifier.head.in_features, backbone.encoder
+        start, size = torch.zeros(width), torch.tensor(preset.model.init_std)
+        if preset.model.pretrained:
+            positions = g.get_parameter("positions")
+            start, size = g.get_parameter("class_token")[0, 0] + positions[0], positions[1:].std()
+        # Near the class token, a prompt sums the image up from the first step. A random one takes
+        # hundreds of steps to get so far, but not every network has a class token.
+        spread = size / 10 if start.any() else size
+        prompts = start + spread * torch.randn(own.pool, own.length, width)
+        keys = size * torch.randn(own.pool, width)
+        backbone.classifier = PromptedClassifier(backbone.classifier, prompts, keys, own.chosen)
+
+    @classmethod
+    def part_rates(cls, preset: CommonSettings) -> dict[str, float]:
+        return {"prompts": preset.table("l2p").prompt_rate}
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         classifier: Any = self.backbone.classifier

@@ -226,6 +226,8 @@ def _keep_method_as_it_was(preset: Json, traits: Json) -> None:
             preset["loss"]["old_class_margin"] = 0.0
         if preset["method"] == "icarl":
             preset["icarl"] = {"probe": False}
+        if preset["method"] == "l2p":
+            preset["l2p"]["prompt_rate"] = 1.0
 
 
 def _is_herding_plug_in(preset: Json, traits: Json) -> bool:

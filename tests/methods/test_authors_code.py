@@ -94,7 +94,8 @@ def test_l2p_chooses_the_prompts_that_its_authors_pool_does(tmp_path):
     )
 
 
-def test_l2ps_prompts_start_as_large_as_the_networks_positions(tmp_path):
+def test_l2ps_prompts_start_near_the_class_token(tmp_path):
     backbone = frozen_learner("l2p", tmp_path).backbone
-    expected = backbone.encoder.positions[1:].std().item()
-    assert backbone.classifier.prompts.std().item() == pytest.approx(expected, rel=0.1)
+    offsets = backbone.classifier.prompts - backbone.represent(IMAGES.pixels[:1])[0, 0]
+    expected = backbone.encoder.positions[1:].std().item() / 10
+    assert offsets.square().mean().sqrt().item() == pytest.approx(expected, rel=0.1)

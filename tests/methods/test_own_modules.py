@@ -14,6 +14,7 @@ from birt_engine.backbones.pretrained_weights import load_pretrained
 from birt_engine.common.tensor_files import read_tensors
 from birt_engine.methods import F, Method, registry
 from birt_engine.runs.folder import Run
+from birt_engine.training.learner.method_modules import add_method_modules
 from tests.methods.conftest import forget_methods
 from tests.photos import photo_preset, photo_run
 from tests.runs.helpers import carry_on, outcome
@@ -63,6 +64,20 @@ def test_l2p_without_prompts_trains_a_linear_head_alone(tmp_path):
     start = load_pretrained(run.preset, tmp_path / "model", 4)[0].state_dict()
     changed = {name for name, weight in trained.items() if not weight.equal(start[name])}
     assert changed == {"classifier.head.weight", "classifier.head.bias"}
+
+
+def test_l2ps_prompts_learn_at_ten_times_the_rate_of_its_keys(tmp_path):
+    """The head starts at zero, so prompts first move in step 2, by 0.744 of Adam's rate."""
+    training = {"epochs": 2, "min_steps": 1, "batch_size": 999, "accumulation": 1, "warmup": 0}
+    training |= {"learning_rate": 0.001, "schedule": "constant", "weight_decay": 0}
+    settings = {f"training.{key}": value for key, value in training.items()}
+    run = photo_run(tmp_path, settings | {"method": "l2p", "data.tasks": 1})
+    start = load_pretrained(run.preset, tmp_path / "model", 4)[0]
+    add_method_modules(start, run.preset)
+    trained = birt_engine.load_model(run).network.classifier
+    for name, step in [("keys", 2 * 0.001), ("prompts", 0.744 * 0.01)]:
+        moved = trained.get_parameter(name) - start.classifier.get_parameter(name)
+        assert moved.abs().max().item() == pytest.approx(step, rel=0.02)
 
 
 def test_prompts_are_exported(tmp_path):

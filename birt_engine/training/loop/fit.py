@@ -53,7 +53,7 @@ class Fit:
         epochs = preset.traits.epochs(settings, self.steps_per_epoch)
         self.steps = self.steps_per_epoch * (preset.finetune.epochs if tuning else epochs)
         self._descends = tuning or objective.method.takes_gradients
-        head_multiple = 1.0
+        multiples = dict(objective.method.part_rates(preset))
         if tuning:
             self._peak_rate = preset.finetune.learning_rate or settings.learning_rate
         elif objective.method.task.known:
@@ -62,7 +62,7 @@ class Fit:
             self._peak_rate = settings.first_task_rate(len(objective.rows))
             is_few_shot = len(objective.rows) < FEW_SHOTS * objective.method.task.seen
             if is_few_shot and settings.few_shot_head_rate:
-                head_multiple = settings.few_shot_head_rate / self._peak_rate
+                multiples["head"] = settings.few_shot_head_rate / self._peak_rate
         if not tuning:
             self._peak_rate *= objective.method.rate_multiple(preset)
         self._objective, self._hardware = objective, hardware
@@ -71,7 +71,7 @@ class Fit:
         self._dropout_generator = torch.Generator(hardware.device)
         self._run = StepRunner(hardware, self._dropout_generator)
         self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
-        self._optimizers = Optimizers(objective.trained, settings, hardware, head_multiple)
+        self._optimizers = Optimizers(objective.trained, settings, hardware, **multiples)
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from birt_engine.config.schema.training import Training
 from birt_engine.training.hardware import Hardware
 
 MOMENTUM = 0.9
+_ATTENTION = ("qkv", "query", "key_value")  # the layers that give queries, keys or values
 _ITERATIONS = 4
 _QUINTIC = (3.4445, -4.775, 2.0315)
 _ADAM_UPDATE_RMS = 0.2  # matching it lets both optimisers share one learning rate
@@ -66,9 +67,8 @@ def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
     return weight.ndim > 1 and not name.endswith(("positions", "head.weight"))
 
 
-def _is_attention(name: str) -> bool:
-    """Whether it gives queries, keys or values."""
-    return any(layer in name.split(".") for layer in ("qkv", "query", "key_value"))
+def _rate_multiple(name: str, multiples: Mapping[str, float]) -> float:
+    return next((multiples[part] for part in name.split(".") if part in multiples), 1)
 
 
 def _adam(weights: list[Tensor], rate: Tensor, settings: Training, hardware: Hardware) -> Optimizer:
@@ -89,9 +89,10 @@ def _muon(weights: list[Tensor], rate: Tensor, settings: Training, hardware: Har
 
 class Optimizers:
     def __init__(
-        self, trained: nn.Module, settings: Training, hardware: Hardware, head_multiple: float = 1
+        self, trained: nn.Module, settings: Training, hardware: Hardware, **multiples: float
     ) -> None:
-        """The head learns at `head_multiple` times the rate."""
+        """`multiples` of the rate are for the parts of those names, such as `head`."""
+        multiples = dict.fromkeys(_ATTENTION, settings.attention_rate) | multiples
         # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
         self.rate = torch.zeros((), device=hardware.device)
         self._max_gradient_norm = settings.max_gradient_norm
@@ -101,10 +102,7 @@ class Optimizers:
         groups: dict[tuple[bool, float], list[Tensor]] = defaultdict(list)
         for name, weight in named:
             takes_muon = settings.optimizer == "muon" and _is_hidden_matrix(name, weight)
-            multiple = settings.attention_rate if _is_attention(name) else 1
-            groups[takes_muon, head_multiple if "head" in name.split(".") else multiple].append(
-                weight
-            )
+            groups[takes_muon, _rate_multiple(name, multiples)].append(weight)
         self._optimizers: list[Optimizer] = []
         self._rates: list[tuple[Tensor, float]] = []  # each optimiser's, and its multiple of `rate`
         for (takes_muon, multiple), weights in sorted(groups.items()):
