@@ -159,11 +159,6 @@ class Method:
         return 1
 
     @classmethod
-    def part_rates(cls, preset: CommonSettings) -> dict[str, float]:
-        """Multiples of its own rate, for the modules or weights of these names."""
-        return {}
-
-    @classmethod
     def has_cosine_head(cls, preset: CommonSettings) -> bool:
         return bool(preset.model.pretrained and preset.model.cosine_scale)
 
@@ -209,6 +204,10 @@ class Method:
 
     def begin_task(self) -> None:
         """Called before a task's first step, and again when a run resumes within it."""
+
+    def part_rates(self) -> dict[str, float]:
+        """Multiples of the learning rate, for the modules or weights of these names."""
+        return {}
 
     def draw(self, generators: Generators) -> Draw:
         """The gates from task 2 on, and a batch of the memory once it has rows."""

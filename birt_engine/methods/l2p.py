@@ -52,6 +52,14 @@ class PromptedClassifier(Classifier):
         return attention[:, :, : -self.chosen * self.prompts.shape[1]]
 
 
+def _class_token(preset: CommonSettings, backbone: Backbone) -> Tensor:
+    """As it enters the first block. It is zero where no pretraining has made one."""
+    if not preset.model.pretrained:
+        return torch.zeros(backbone.classifier.head.in_features)
+    g = backbone.encoder
+    return g.get_parameter("class_token")[0, 0] + g.get_parameter("positions")[0]
+
+
 class LearningToPrompt(Method):
     """L2P: stores no image, and learns a pool of prompts and a head for a frozen model."""
 
@@ -74,8 +82,12 @@ class LearningToPrompt(Method):
             5, ge=1, le=1000, description="Prompts that an image gets (N), at most the whole pool."
         )
         pull: float = Field(0.5, ge=0, le=1000, description="Weight of the keys' distances (λ).")
-        prompt_rate: float = Field(
-            10, gt=0, le=1000, description="Prompts learn at this multiple of the head's rate."
+        prompt_rate: float | None = Field(
+            None,
+            gt=0,
+            le=1000,
+            description="Prompts learn at this multiple of the head's rate. Unset, it follows the "
+            "size of the class token: 10 for ViT-B/16, 0.3 for DINOv2-small, and 1 without one.",
         )
 
     @classmethod
@@ -93,21 +105,20 @@ class LearningToPrompt(Method):
         backbone.requires_grad_(False).classifier.head.requires_grad_(True)
         if not (own := preset.table("l2p")).pool:
             return
-        width, g = backbone.classifier.head.in_features, backbone.encoder
-        start, size = torch.zeros(width), torch.tensor(preset.model.init_std)
+        start, size = _class_token(preset, backbone), torch.tensor(preset.model.init_std)
         if preset.model.pretrained:
-            positions = g.get_parameter("positions")
-            start, size = g.get_parameter("class_token")[0, 0] + positions[0], positions[1:].std()
+            size = backbone.encoder.get_parameter("positions")[1:].std()
         # Near the class token, a prompt sums the image up from the first step. A random one takes
         # hundreds of steps to get so far, but not every network has a class token.
         spread = size / 10 if start.any() else size
-        prompts = start + spread * torch.randn(own.pool, own.length, width)
-        keys = size * torch.randn(own.pool, width)
+        prompts = start + spread * torch.randn(own.pool, own.length, len(start))
+        keys = size * torch.randn(own.pool, len(start))
         backbone.classifier = PromptedClassifier(backbone.classifier, prompts, keys, own.chosen)
 
-    @classmethod
-    def part_rates(cls, preset: CommonSettings) -> dict[str, float]:
-        return {"prompts": preset.table("l2p").prompt_rate}
+    def part_rates(self) -> dict[str, float]:
+        """Adam's steps do not depend on a weight's size, so one rate cannot suit every network."""
+        size = _class_token(self.preset, self.backbone).square().mean().sqrt().item()
+        return {"prompts": self.settings.prompt_rate or float(f"{10 * size:.1g}") or 1}
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         classifier: Any = self.backbone.classifier

@@ -99,3 +99,11 @@ def test_l2ps_prompts_start_near_the_class_token(tmp_path):
     offsets = backbone.classifier.prompts - backbone.represent(IMAGES.pixels[:1])[0, 0]
     expected = backbone.encoder.positions[1:].std().item() / 10
     assert offsets.square().mean().sqrt().item() == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize(("size", "rate"), [(0.96, 10), (0.03, 0.3), (0, 1)])
+def test_l2ps_prompts_learn_at_a_rate_that_suits_the_class_token(tmp_path, size, rate):
+    learner = frozen_learner("l2p", tmp_path)
+    learner.backbone.encoder.positions.zero_()
+    learner.backbone.encoder.class_token.fill_(size)
+    assert learner.method.part_rates() == {"prompts": rate}

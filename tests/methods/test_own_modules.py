@@ -66,12 +66,12 @@ def test_l2p_without_prompts_trains_a_linear_head_alone(tmp_path):
     assert changed == {"classifier.head.weight", "classifier.head.bias"}
 
 
-def test_l2ps_prompts_learn_at_ten_times_the_rate_of_its_keys(tmp_path):
+def test_l2ps_prompts_learn_at_their_own_rate(tmp_path):
     """The head starts at zero, so prompts first move in step 2, by 0.744 of Adam's rate."""
     training = {"epochs": 2, "min_steps": 1, "batch_size": 999, "accumulation": 1, "warmup": 0}
     training |= {"learning_rate": 0.001, "schedule": "constant", "weight_decay": 0}
     settings = {f"training.{key}": value for key, value in training.items()}
-    run = photo_run(tmp_path, settings | {"method": "l2p", "data.tasks": 1})
+    run = photo_run(tmp_path, settings | {"method": "l2p", "l2p.prompt_rate": 10, "data.tasks": 1})
     start = load_pretrained(run.preset, tmp_path / "model", 4)[0]
     add_method_modules(start, run.preset)
     trained = birt_engine.load_model(run).network.classifier

@@ -53,7 +53,7 @@ class Fit:
         epochs = preset.traits.epochs(settings, self.steps_per_epoch)
         self.steps = self.steps_per_epoch * (preset.finetune.epochs if tuning else epochs)
         self._descends = tuning or objective.method.takes_gradients
-        multiples = dict(objective.method.part_rates(preset))
+        multiples = dict(objective.method.part_rates())
         if tuning:
             self._peak_rate = preset.finetune.learning_rate or settings.learning_rate
         elif objective.method.task.known:
