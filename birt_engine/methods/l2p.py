@@ -108,8 +108,8 @@ class LearningToPrompt(Method):
         start, size = _class_token(preset, backbone), torch.tensor(preset.model.init_std)
         if preset.model.pretrained:
             size = backbone.encoder.get_parameter("positions")[1:].std()
-        # Near the class token, a prompt sums the image up from the first step. A random one takes
-        # hundreds of steps to get so far, but not every network has a class token.
+        # Near the class token, a prompt sums the image up from the first step. A random one must
+        # first learn that, and is only for a network that has no class token.
         spread = size / 10 if start.any() else size
         prompts = start + spread * torch.randn(own.pool, own.length, len(start))
         keys = size * torch.randn(own.pool, len(start))
