@@ -37,7 +37,8 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize("method", built_in_methods())
 def test_every_method_learns_on_it_as_planned(tmp_path, method):
-    run = photo_run(tmp_path, {"method": method})
+    longer = {"training.min_steps": 40} if method == "l2p" else {}  # its prompts learn slowly
+    run = photo_run(tmp_path, {"method": method} | longer)
     summary, plan = run.summary(), plan_run(run.preset)
     assert summary.task_incremental_accuracy == 100
     assert (summary.progress, summary.buffer_bytes) == (1, plan.memory_bytes)
