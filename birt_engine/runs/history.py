@@ -192,16 +192,18 @@ class RunHistory:
         return sum(stretch.images for stretch in self._recent) / seconds if seconds else None
 
     @property
-    def seconds_left(self) -> float | None:
+    def training_seconds_left(self) -> float | None:
         if not (self.prepared and (rate := self.images_per_second)):
             return None
         return (self.prepared.total_images - self.images_done) / rate
 
     @property
-    def loading_seconds_left(self) -> float | None:
-        """Of the present activity alone, such as encoding the images, at its mean pace."""
+    def seconds_left(self) -> float | None:
+        """Of training. While it loads, of the present activity alone, at its mean pace."""
+        if not self.loading:
+            return self.training_seconds_left
         first, last = self._loading_began, self.loading
-        if not (first and last and first.done < last.done < last.total):
+        if not (first and first.done < last.done < last.total):
             return None
         return (last.time - first.time) * (last.total - last.done) / (last.done - first.done)
 

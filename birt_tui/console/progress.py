@@ -29,13 +29,14 @@ def describe_activity(history: RunHistory) -> str:
 
 
 def describe_pace(history: RunHistory) -> str:
-    if history.loading:
-        left = history.loading_seconds_left
-        return f"{format_duration(left)} left" if left else ""
-    rate, left = history.images_per_second, history.seconds_left
-    if rate is None or left is None:
+    if (seconds := history.seconds_left) is None:
         return ""
-    return f"{rate:,.0f} images/s, {format_duration(left)} left"
+    left = f"{format_duration(seconds)} left"
+    return left if history.loading else f"{history.images_per_second:,.0f} images/s, {left}"
+
+
+def describe_progress(history: RunHistory) -> str:
+    return ", ".join(filter(None, (describe_activity(history), describe_pace(history))))
 
 
 def _milestone(event: ev.Event, run: Run) -> str | None:
@@ -65,8 +66,7 @@ def _lines(run: Run) -> Iterator[EventSink]:
             tell(milestone)
         elif isinstance(event, ev.Stepped | ev.Loading) and time.monotonic() >= due:
             due = time.monotonic() + _PLAIN_LINE_SECONDS
-            parts = (describe_activity(history), describe_pace(history))
-            tell(f"[{share_done(history):4.0%}] {', '.join(filter(None, parts))}")
+            tell(f"[{share_done(history):4.0%}] {describe_progress(history)}")
 
     yield show
 

@@ -10,11 +10,12 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from birt_engine import RunSummary
-from birt_engine.common import format_duration, format_percent
-from birt_engine.runs import Run
+from birt_engine import InputError, RunSummary
+from birt_engine.common import format_duration, format_percent, printable
+from birt_engine.runs import Run, RunFollower
 from birt_engine.studies.sweeps import SETTLED, summaries_of
 from birt_tui.console.output import console, plain, tell
+from birt_tui.console.progress import describe_progress
 
 _READ_SECONDS = 1.0
 _TALLY_SECONDS = 30.0
@@ -42,6 +43,7 @@ class SweepProgress:
         self._runs = runs
         self._known = {summary.id: summary for summary in summaries_of(runs)}
         self._read_due = 0.0
+        self._follower: RunFollower | None = None
         self._tally_due = time.monotonic() + _TALLY_SECONDS
         self._on_terminal = sys.stderr.isatty()
         self._progress = Progress(
@@ -73,10 +75,23 @@ class SweepProgress:
         self._read()
         summaries = list(self._known.values())
         done = fmean([1.0 if s.status in SETTLED else s.progress for s in summaries] or [1.0])
-        self._progress.update(self._bar, description=tally(summaries), completed=done)
+        description = tally(summaries) + self._loading()
+        self._progress.update(self._bar, description=printable(description), completed=done)
         if not self._on_terminal and time.monotonic() >= self._tally_due:
             self._tally_due = time.monotonic() + _TALLY_SECONDS
-            tell(f"[{done:4.0%}] {tally(summaries)}")
+            tell(f"[{done:4.0%}] {description}")
+
+    def _loading(self) -> str:
+        """What holds up the first run that has yet to train. Encoding can take hours."""
+        starting = {s.id for s in self._known.values() if s.status == "running" and not s.progress}
+        if not (run := next((run for run in self._runs if run.id in starting), None)):
+            return ""
+        if not (self._follower and self._follower.run is run):
+            self._follower = RunFollower(run)
+        with suppress(InputError):  # it may have been deleted just now
+            self._follower.poll()
+        history = self._follower.history
+        return f": {describe_progress(history)}" if history.loading else ""
 
     def _read(self) -> None:
         unsettled = {id_ for id_, known in self._known.items() if known.status not in SETTLED}

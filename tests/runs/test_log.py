@@ -107,7 +107,7 @@ def test_each_loading_activity_has_its_own_time_left():
         (70, "Encoding", 10, 10, None),
     ]:
         history.apply(ev.Loading(time=time, activity=activity, done=done, total=total))
-        assert history.loading_seconds_left == left, time
+        assert history.seconds_left == left, time
 
 
 def test_a_changed_letter_is_noticed():

@@ -16,12 +16,12 @@ def test_it_follows_the_work_and_the_pace_of_like_runs():
     plan = plan_run(tiny_preset({"training.epochs": 1000, "finetune.epochs": 0}))
     at_100 = summary.model_copy(update={"images_per_second": 100.0, "seconds": 60.0})
     time = forecast_time(plan, [at_100])
-    training = time.seconds - time.loading_seconds
-    assert (training, time.runs) == (pytest.approx(plan.total_images / 100, rel=0.01), 1)
+    assert time.training_seconds == pytest.approx(plan.total_images / 100, rel=0.01)
+    assert time.runs == 1
     far_larger = plan_run(tiny_preset({"model.width": 512}))
     assert forecast_time(far_larger, [at_100]) == forecast_time(far_larger, [])
     large, small = forecast_time(far_larger, []), forecast_time(plan_run(tiny_preset()), [])
-    assert large.seconds - large.loading_seconds > 5 * (small.seconds - small.loading_seconds)
+    assert large.training_seconds > 5 * small.training_seconds
 
 
 def test_even_the_smallest_run_waits_for_loading():

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -13,12 +14,17 @@ import birt_engine
 from benchmarks import queue_kills
 from birt_engine import Control, list_runs
 from birt_engine.common.nvidia import Gpu
+from birt_engine.runs import events as ev
 from birt_engine.runs.folder import Run
-from birt_engine.runs.heartbeat import Writer
+from birt_engine.runs.heartbeat import Writer, claim
+from birt_engine.runs.recorder import Recorder
 from birt_engine.studies.queue import api, devices, dispatcher, state
 from birt_engine.studies.queue.state import editing_queue, queue_file, read_queue
 from birt_engine.studies.queue.turns import in_foreground
 from birt_engine.studies.queue.watching import list_queue
+from birt_engine.studies.reports import forecast
+from birt_tui.console import sweep_progress
+from tests.photos import photo_preset
 from tests.support import TINY, call, tiny_arguments, tiny_preset
 
 ENDLESS = {"training.epochs": 100_000}
@@ -242,6 +248,34 @@ def test_the_time_left_follows_the_seeds_that_have_finished():
     api.steer([row.run for row in list_queue()[:2]], "pause")
     api.enqueue_sweep("digits", TINY, seeds=range(3), jobs=2)
     assert listed("status", "ends_in") == [("pausing", None), ("pausing", None), ("queued", None)]
+
+
+@pytest.fixture
+def waiting_to_encode(no_dispatcher, tmp_path, monkeypatch):
+    """Three runs, of which the first two share their encoded images. Each would train for 100 s."""
+    monkeypatch.setattr(forecast, "forecast_time", lambda *_: forecast.Forecast(5, 3600, 100, 0))
+    changes = [{}, {"method": "er"}, {"data.interpolation": "bicubic"}]
+    api.enqueue(*(photo_preset(tmp_path, change) for change in changes))
+    return [row.run for row in list_queue()]
+
+
+@pytest.mark.usefixtures("waiting_to_encode")
+def test_runs_that_share_encoded_images_wait_for_them_once():
+    assert listed("seconds_left", "ends_in") == [(3700, 3700), (100, 3800), (3700, 7500)]
+    with editing_queue() as queue:
+        queue.measured[queue.entries[1].experiment] = 200.0  # so all train half as fast
+    assert listed("seconds_left") == [(3800,), (200,), (3800,)]
+
+
+def test_a_run_that_encodes_shows_how_long_that_takes(waiting_to_encode, monkeypatch, capsys):
+    monkeypatch.setattr(sweep_progress, "_TALLY_SECONDS", 0)
+    start_all()
+    with claim(waiting_to_encode[0].path), closing(Recorder(waiting_to_encode[0])) as recorder:
+        for now, done in [(0, 0), (60, 25)]:
+            recorder.emit(ev.Loading(time=now, activity="Encoding images", done=done, total=100))
+        assert listed("seconds_left")[0] == (280,)
+        sweep_progress.SweepProgress(waiting_to_encode).poll()
+    assert "2 queued, 1 running: Encoding images, 3:00 left" in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("no_dispatcher")

@@ -20,13 +20,12 @@ from birt_engine.runs.lookup import RunReference, as_run, folders_meant_by, list
 from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.queue.devices import capacity_for, thread_variables
 from birt_engine.studies.queue.state import Entry, Environment, editing_queue, read_queue, revive
-from birt_engine.studies.reports.forecast import forecast_time, paced_runs
+from birt_engine.studies.reports.forecast import Forecast, Forecaster
 from birt_engine.studies.sweeps import slurm
 from birt_engine.studies.sweeps.definition import Definition, read_definition
 from birt_engine.studies.sweeps.expansion import expand
 from birt_engine.studies.sweeps.members import create_runs, runs_of
 from birt_engine.studies.sweeps.statuses import mark, needs_training, status_of, summaries_of
-from birt_engine.training.plan import plan_run
 from birt_engine.training.resources import checked_plan
 
 _POLL_SECONDS = 0.2
@@ -175,9 +174,12 @@ def add_runs(
         for run in runs:
             if not places[run.path].owner:
                 mark(run, "queued")
-    forecast = _forecast(runs)  # it may have to survey the images, and the runs need not wait
+    forecasts = _forecasts(runs)  # it may have to survey the images, and the runs need not wait
     with editing_queue() as queue:
-        queue.forecast = forecast | queue.forecast
+        for entry in queue.entries:
+            if forecast := forecasts.get(entry.path):
+                queue.forecast.setdefault(entry.experiment, max(1.0, forecast.training_seconds))
+                entry.encoding_seconds = forecast.encoding_seconds
     return False
 
 
@@ -221,14 +223,12 @@ def _experiment(run: Run) -> str:
     return _digest(run.preset.model_dump_json(exclude={"name", "seed"}))
 
 
-def _forecast(runs: Iterable[Run]) -> dict[str, float]:
-    earlier, seconds = paced_runs(), {}
-    for experiment, run in {_experiment(run): run for run in runs}.items():
+def _forecasts(runs: Iterable[Run]) -> dict[Path, Forecast]:
+    forecaster, forecasts = Forecaster(), {}
+    for run in filter(_experiment, runs):
         with suppress(InputError):  # the run will say so at its turn
-            if experiment:
-                forecast = forecast_time(plan_run(run.preset), earlier)
-                seconds[experiment] = max(1.0, forecast.seconds - forecast.loading_seconds)
-    return seconds
+            forecasts[run.path] = forecaster.next_run(run.preset)
+    return forecasts
 
 
 def steer(runs: Sequence[Run], request: Request, cause: str = ON_REQUEST) -> None:

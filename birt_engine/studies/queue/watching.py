@@ -27,7 +27,7 @@ class Row:
     status: str  # running, pausing, paused, stopping or queued
     device: str | None  # None while it waits
     history: RunHistory | None  # None while it waits
-    seconds_left: float | None = None  # of its own training
+    seconds_left: float | None = None  # of its own encoding and training
     ends_in: float | None = None  # with its wait
     is_blocked: bool = False  # whether it waits for another run to end
 
@@ -103,8 +103,8 @@ def _estimate_seconds(pairs: list[tuple[Entry, Row]], queue: Queue) -> None:
     """A run takes as long as another seed of it did. Until one has, the forecast serves."""
     measured = {}
     for entry, row in pairs:
-        if (history := row.history) and history.seconds_left is not None:
-            row.seconds_left = history.seconds_left
+        if (history := row.history) and history.training_seconds_left is not None:
+            row.seconds_left = history.training_seconds_left
             is_telling = history.progress >= _TELLING_SHARE or history.seconds >= _TELLING_SECONDS
             if is_telling and history.progress:
                 measured[entry.experiment] = history.seconds / history.progress
@@ -114,7 +114,14 @@ def _estimate_seconds(pairs: list[tuple[Entry, Row]], queue: Queue) -> None:
     seconds = {key: correction * forecast for key, forecast in queue.forecast.items()} | measured
     for entry, row in pairs:
         if row.seconds_left is None and entry.experiment and entry.experiment in seconds:
-            row.seconds_left = seconds[entry.experiment] * (1 - entry.progress)
+            training = seconds[entry.experiment] * (1 - entry.progress)
+            row.seconds_left = _seconds_before_training(entry, row.history) + training
+
+
+def _seconds_before_training(entry: Entry, history: RunHistory | None) -> float:
+    if entry.progress or (history and history.prepared):
+        return 0.0
+    return (history and history.seconds_left) or entry.encoding_seconds
 
 
 def _estimate_ends(pairs: list[tuple[Entry, Row]]) -> None:

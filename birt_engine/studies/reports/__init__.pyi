@@ -9,6 +9,7 @@ from .curves import loss_points as loss_points
 from .export import export_files as export_files
 from .export import has_tensorboard as has_tensorboard
 from .forecast import Forecast as Forecast
+from .forecast import Forecaster as Forecaster
 from .forecast import forecast_time as forecast_time
 from .forecast import paced_runs as paced_runs
 from .formats import render as render

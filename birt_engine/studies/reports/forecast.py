@@ -15,9 +15,10 @@ from birt_engine.backbones.sizes import (
 from birt_engine.common.errors import InputError
 from birt_engine.common.limits import usable_threads
 from birt_engine.config.presets.preset import Preset
+from birt_engine.config.schema.data import PICTURE_KEYS
 from birt_engine.runs.lookup import newest_runs
 from birt_engine.runs.summary import RunSummary
-from birt_engine.training.plan import Plan
+from birt_engine.training.plan import Plan, plan_run
 from birt_engine.training.resources import encoding_cost
 
 # These were measured on one core of a 2.6 GHz AMD EPYC.
@@ -36,10 +37,33 @@ _MOST_DOUBLINGS = 3  # of a row's cost, beyond which a run's pace says little
 
 
 class Forecast(NamedTuple):
-    seconds: float  # with the loading and the encoding
+    loading_seconds: float
     encoding_seconds: float
+    training_seconds: float
     runs: int  # the earlier ones whose pace it takes; with none, it assumes a plain CPU
-    loading_seconds: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.loading_seconds + self.encoding_seconds + self.training_seconds
+
+
+class Forecaster:
+    """For runs that train in turn. Only the first to need some encoded images waits for them."""
+
+    def __init__(self) -> None:
+        self._earlier = paced_runs()
+        self._by_experiment: dict[str, Forecast] = {}
+        self._encoded: set[str] = set()
+
+    def next_run(self, preset: Preset) -> Forecast:
+        experiment = preset.model_dump_json(exclude={"name", "seed"})
+        if experiment not in self._by_experiment:
+            self._by_experiment[experiment] = forecast_time(plan_run(preset), self._earlier)
+        forecast = self._by_experiment[experiment]
+        if (encoding := _encoding_of(preset)) in self._encoded:
+            return forecast._replace(encoding_seconds=0.0)
+        self._encoded.add(encoding)
+        return forecast
 
 
 def paced_runs() -> list[RunSummary]:
@@ -80,9 +104,8 @@ def forecast_time(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
     ]
     cores = usable_threads(preset.runtime.threads or _MOST_USEFUL_CORES)
     encoding = 0.0
-    if (cost := encoding_cost(plan)) and not any(
-        _encodes_alike(run.preset, preset) for run in earlier
-    ):
+    encoded = {_encoding_of(run.preset) for run in earlier}
+    if (cost := encoding_cost(plan)) and _encoding_of(preset) not in encoded:
         encoding = cost.cpu_seconds
     seconds *= median(paces) if paces else cores**-0.6
     loading = _LOADING_SECONDS
@@ -92,16 +115,14 @@ def forecast_time(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
         loading += (
             (sum(plan.train_counts) + sum(plan.evaluation_counts)) * _SECONDS_PER_FILE / cores
         )
-    return Forecast(loading + encoding + seconds, encoding, len(paces), loading)
+    return Forecast(loading, encoding, seconds, len(paces))
 
 
-def _encodes_alike(one: Preset, other: Preset) -> bool:
-    """Then the images are likely in the cache."""
-    keys = {
-        "data": {"path", "image_size", "resize"},
-        "model": {"pretrained", "second_encoder", "encoder_blocks", "tokens"},
-    }
-    return one.model_dump(include=keys) == other.model_dump(include=keys)
+def _encoding_of(preset: Preset) -> str:
+    """Runs that agree in this likely share their encoded images, through the cache."""
+    images = {"dataset", "path", "train_per_class", "test_per_class", "image_size", *PICTURE_KEYS}
+    encoder = {"pretrained", "second_encoder", "encoder_blocks", "encoder_precision", "tokens"}
+    return preset.model_dump_json(include={"data": images, "model": encoder})
 
 
 def _forward_seconds(preset: Preset) -> float:

@@ -28,8 +28,7 @@ from birt_engine.config import (
     read_header,
 )
 from birt_engine.studies import sweeps
-from birt_engine.studies.reports import Forecast, forecast_time, paced_runs
-from birt_engine.training import plan_run
+from birt_engine.studies.reports import Forecast, Forecaster
 from birt_tui.app.background import in_background
 from birt_tui.app.base import BaseApp
 from birt_tui.app.presets.explanations import rough_time, time_basis
@@ -97,23 +96,19 @@ class SweepPreview(NamedTuple):
 
 
 def preview_sweep(request: SweepRequest) -> SweepPreview:
-    sweep, earlier = request.expanded(), paced_runs()
+    sweep, forecaster = request.expanded(), Forecaster()
     existing = sweeps.existing_runs(sweep.name)
-    forecasts: dict[str, Forecast] = {}
-    untrained = []
-    for trial in sweep.trials:
-        if (run := existing.get(trial.identity)) is None or sweeps.needs_training(run):
-            alike = trial.preset.model_dump_json(exclude={"name", "seed"})
-            if alike not in forecasts:
-                forecasts[alike] = forecast_time(plan_run(trial.preset), earlier)
-            untrained.append(forecasts[alike])
-    encoding = sum({each.encoding_seconds for each in untrained})  # runs share what is encoded
-    loading = max((each.loading_seconds for each in untrained), default=0.0)  # and what is loaded
-    training = sum(
-        each.seconds - each.encoding_seconds - each.loading_seconds for each in untrained
+    untrained = [
+        forecaster.next_run(trial.preset)
+        for trial in sweep.trials
+        if (run := existing.get(trial.identity)) is None or sweeps.needs_training(run)
+    ]
+    time = Forecast(
+        loading_seconds=max((each.loading_seconds for each in untrained), default=0.0),  # once
+        encoding_seconds=sum(each.encoding_seconds for each in untrained),
+        training_seconds=sum(each.training_seconds for each in untrained),
+        runs=max((each.runs for each in untrained), default=0),
     )
-    paced_by = max((each.runs for each in untrained), default=0)
-    time = Forecast(loading + encoding + training, encoding, paced_by, loading)
     seeds = len({trial.preset.seed for trial in sweep.trials})
     return SweepPreview(sweep, seeds, sum(t.identity in existing for t in sweep.trials), time)
 

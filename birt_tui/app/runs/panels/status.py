@@ -85,12 +85,11 @@ def _activity(view: RunView) -> Content:
 
 def _pace(view: RunView, with_hardware: bool) -> Content:
     history, parts = view.history, []
-    left = history.loading_seconds_left if history.loading else history.seconds_left
     if rate := history.images_per_second:
         mean = history.images_done / history.step_seconds
         parts.append(f"{rate if view.is_active else mean:,.0f} img/s")
-    if view.is_active and left is not None:
-        parts.append(f"{format_duration(left)} left")
+    if view.is_active and history.seconds_left is not None:
+        parts.append(f"{format_duration(history.seconds_left)} left")
     if history.starts:
         start = history.starts[-1]
         memory = f" {format_bytes(history.device_bytes)}" if history.device_bytes else ""
