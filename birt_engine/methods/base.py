@@ -154,11 +154,6 @@ class Method:
         return preset.loss.old_class_margin if "loss.old_class_margin".startswith(cls.reads) else 0
 
     @classmethod
-    def rate_multiple(cls, preset: CommonSettings) -> float:
-        """It trains at this multiple of the preset's learning rate."""
-        return 1
-
-    @classmethod
     def has_cosine_head(cls, preset: CommonSettings) -> bool:
         return bool(preset.model.pretrained and preset.model.cosine_scale)
 
@@ -205,9 +200,9 @@ class Method:
     def begin_task(self) -> None:
         """Called before a task's first step, and again when a run resumes within it."""
 
-    def part_rates(self) -> dict[str, float]:
-        """Multiples of the learning rate, for the modules or weights of these names."""
-        return {}
+    def rate_multiple(self, weight: str) -> float:
+        """In training, the weight of this name learns at this multiple of the preset's rate."""
+        return 1
 
     def draw(self, generators: Generators) -> Draw:
         """The gates from task 2 on, and a batch of the memory once it has rows."""

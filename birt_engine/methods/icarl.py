@@ -53,10 +53,6 @@ class IncrementalClassifier(Method):
         )
 
     @classmethod
-    def rate_multiple(cls, preset: CommonSettings) -> float:
-        return _PRETRAINED_RATE if _probes(preset) else 1
-
-    @classmethod
     def has_cosine_head(cls, preset: CommonSettings) -> bool:
         return super().has_cosine_head(preset) and not _probes(preset)
 
@@ -86,6 +82,9 @@ class IncrementalClassifier(Method):
         weights, biases = _fitted_sigmoids(features, F.one_hot(labels, seen)[:, known:].float())
         classifier.head.weight[known:seen].copy_(weights)
         classifier.head.bias[known:seen].copy_(biases)
+
+    def rate_multiple(self, weight: str) -> float:
+        return _PRETRAINED_RATE if _probes(self.preset) else 1
 
     def replayed_rows(self) -> int:
         """The memory's share of a batch that is drawn from it and the task together."""

@@ -60,6 +60,12 @@ def _class_token(preset: CommonSettings, backbone: Backbone) -> Tensor:
     return g.get_parameter("class_token")[0, 0] + g.get_parameter("positions")[0]
 
 
+def _suitable_rate(class_token: Tensor) -> float:
+    """Adam's steps do not depend on a weight's size, so one rate cannot suit every network."""
+    size = class_token.square().mean().sqrt().item()
+    return float(f"{10 * size:.1g}") or 1  # one digit, so that no device's last bits change it
+
+
 class LearningToPrompt(Method):
     """L2P: stores no image, and learns a pool of prompts and a head for a frozen model."""
 
@@ -115,10 +121,10 @@ class LearningToPrompt(Method):
         keys = size * torch.randn(own.pool, len(start))
         backbone.classifier = PromptedClassifier(backbone.classifier, prompts, keys, own.chosen)
 
-    def part_rates(self) -> dict[str, float]:
-        """Adam's steps do not depend on a weight's size, so one rate cannot suit every network."""
-        size = _class_token(self.preset, self.backbone).square().mean().sqrt().item()
-        return {"prompts": self.settings.prompt_rate or float(f"{10 * size:.1g}") or 1}
+    def rate_multiple(self, weight: str) -> float:
+        if not weight.endswith("prompts"):
+            return 1
+        return self.settings.prompt_rate or _suitable_rate(_class_token(self.preset, self.backbone))
 
     def losses(self, images: Tensor, labels: Tensor, inputs: Inputs) -> Losses:
         classifier: Any = self.backbone.classifier

@@ -106,4 +106,7 @@ def test_l2ps_prompts_learn_at_a_rate_that_suits_the_class_token(tmp_path, size,
     learner = frozen_learner("l2p", tmp_path)
     learner.backbone.encoder.positions.zero_()
     learner.backbone.encoder.class_token.fill_(size)
-    assert learner.method.part_rates() == {"prompts": rate}
+    names = (name for name, _ in learner.backbone.named_parameters())
+    multiples = {name: learner.method.rate_multiple(name) for name in names}
+    assert multiples.pop("classifier.prompts") == rate
+    assert set(multiples.values()) == {1}

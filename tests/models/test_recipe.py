@@ -71,7 +71,8 @@ def test_attention_and_the_head_learn_at_their_own_rates(tmp_path):
     preset = photo_preset(tmp_path, {"training.attention_rate": 5.0, "training.weight_decay": 0.0})
     f = load_pretrained(preset, tmp_path / "model", classes=2)[0].classifier
     before = {name: weight.clone() for name, weight in f.state_dict().items()}
-    optimizers = Optimizers(f, preset.training, Hardware.choose(preset.runtime), head=3)
+    hardware = Hardware.choose(preset.runtime)
+    optimizers = Optimizers(f, preset.training, hardware, lambda name: 3 if "head" in name else 1)
     optimizers.load_state_dict(optimizers.state_dict())
     optimizers.rate.fill_(0.01)
     with optimizers.attached():

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from birt_engine.backbones.factory import build_backbone
 from birt_engine.config.schema.training import Training
 from birt_engine.data.images.image_set import Images
+from birt_engine.methods import Method
 from birt_engine.training.hardware import Hardware
 from birt_engine.training.learner.learner import Learner
 from birt_engine.training.loop.fit import Fit, rate_factor
@@ -58,6 +59,19 @@ def test_accumulated_batches_update_as_one_large_batch(name, optimizer):
         F.cross_entropy(logits, IMAGES.labels[rows]).backward()
         reference.step()
     torch.testing.assert_close(network.state_dict(), expected.state_dict(), rtol=0, atol=2e-5)
+
+
+def test_a_method_sets_the_rate_of_each_weight(monkeypatch):
+    """Adam's first step moves a weight by its rate."""
+    monkeypatch.setattr(Method, "rate_multiple", lambda _, name: 4 if "head" in name else 0.5)
+    one_step = {"training.epochs": 1, "training.batch_size": 22, "training.weight_decay": 0.0}
+    rates = {"training.learning_rate": 0.01, "training.attention_rate": 3.0}
+    before, after, _ = fitted(one_step | rates)
+    for name, weight in after.classifier.named_parameters(prefix="classifier"):
+        step = (weight - before.get_parameter(name)).abs().max().item()
+        attends = any(part in name for part in ("qkv", "query", "key_value"))
+        expected = 0.04 if "head" in name else 0.015 if attends else 0.005
+        assert step == pytest.approx(expected, rel=0.05), name
 
 
 def test_each_epoch_takes_every_image_once_in_a_new_order():

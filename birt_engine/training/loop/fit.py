@@ -53,7 +53,7 @@ class Fit:
         epochs = preset.traits.epochs(settings, self.steps_per_epoch)
         self.steps = self.steps_per_epoch * (preset.finetune.epochs if tuning else epochs)
         self._descends = tuning or objective.method.takes_gradients
-        multiples = dict(objective.method.part_rates())
+        self._head_multiple = 1.0
         if tuning:
             self._peak_rate = preset.finetune.learning_rate or settings.learning_rate
         elif objective.method.task.known:
@@ -62,16 +62,20 @@ class Fit:
             self._peak_rate = settings.first_task_rate(len(objective.rows))
             is_few_shot = len(objective.rows) < FEW_SHOTS * objective.method.task.seen
             if is_few_shot and settings.few_shot_head_rate:
-                multiples["head"] = settings.few_shot_head_rate / self._peak_rate
-        if not tuning:
-            self._peak_rate *= objective.method.rate_multiple(preset)
+                self._head_multiple = settings.few_shot_head_rate / self._peak_rate
         self._objective, self._hardware = objective, hardware
         self._generators = Generators(preset.seed, phase, task)
         self._has_dropout = preset.model.dropout + preset.model.attention_dropout > 0
         self._dropout_generator = torch.Generator(hardware.device)
         self._run = StepRunner(hardware, self._dropout_generator)
         self._order: tuple[int, Tensor] | None = None  # an epoch, and its shuffled rows
-        self._optimizers = Optimizers(objective.trained, settings, hardware, **multiples)
+        self._optimizers = Optimizers(objective.trained, settings, hardware, self._rate_multiple)
+
+    def _rate_multiple(self, weight: str) -> float:
+        if self.phase == "fine-tuning":
+            return 1
+        multiple = self._objective.method.rate_multiple(weight)
+        return multiple * self._head_multiple if "head" in weight.split(".") else multiple
 
     @contextmanager
     def running(self) -> Iterator[None]:

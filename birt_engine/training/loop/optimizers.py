@@ -1,7 +1,7 @@
 """A fit's optimisers, with the gradients that they accumulate and the rate that they share."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from birt_engine.config.schema.training import Training
 from birt_engine.training.hardware import Hardware
 
 MOMENTUM = 0.9
-_ATTENTION = ("qkv", "query", "key_value")  # the layers that give queries, keys or values
+_ATTENTION = {"qkv", "query", "key_value"}  # the layers that give queries, keys or values
 _ITERATIONS = 4
 _QUINTIC = (3.4445, -4.775, 2.0315)
 _ADAM_UPDATE_RMS = 0.2  # matching it lets both optimisers share one learning rate
@@ -67,10 +67,6 @@ def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
     return weight.ndim > 1 and not name.endswith(("positions", "head.weight"))
 
 
-def _rate_multiple(name: str, multiples: Mapping[str, float]) -> float:
-    return next((multiples[part] for part in name.split(".") if part in multiples), 1)
-
-
 def _adam(weights: list[Tensor], rate: Tensor, settings: Training, hardware: Hardware) -> Optimizer:
     adam = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     return adam(
@@ -89,10 +85,13 @@ def _muon(weights: list[Tensor], rate: Tensor, settings: Training, hardware: Har
 
 class Optimizers:
     def __init__(
-        self, trained: nn.Module, settings: Training, hardware: Hardware, **multiples: float
+        self,
+        trained: nn.Module,
+        settings: Training,
+        hardware: Hardware,
+        rate_multiple: Callable[[str], float] = lambda name: 1,
     ) -> None:
-        """`multiples` of the rate are for the parts of those names, such as `head`."""
-        multiples = dict.fromkeys(_ATTENTION, settings.attention_rate) | multiples
+        """Each weight learns at the multiple of `rate` that `rate_multiple` gives for its name."""
         # A tensor, so that a CUDA graph reads the current rate and not the one at its capture.
         self.rate = torch.zeros((), device=hardware.device)
         self._max_gradient_norm = settings.max_gradient_norm
@@ -102,7 +101,9 @@ class Optimizers:
         groups: dict[tuple[bool, float], list[Tensor]] = defaultdict(list)
         for name, weight in named:
             takes_muon = settings.optimizer == "muon" and _is_hidden_matrix(name, weight)
-            groups[takes_muon, _rate_multiple(name, multiples)].append(weight)
+            attends = not _ATTENTION.isdisjoint(name.split("."))
+            multiple = rate_multiple(name) * (settings.attention_rate if attends else 1)
+            groups[takes_muon, multiple].append(weight)
         self._optimizers: list[Optimizer] = []
         self._rates: list[tuple[Tensor, float]] = []  # each optimiser's, and its multiple of `rate`
         for (takes_muon, multiple), weights in sorted(groups.items()):
