@@ -29,7 +29,7 @@ from birt_engine.inference.prediction import Prediction
 from birt_engine.inference.predictor import Predictor
 from birt_engine.inference.serving.metrics import DriftWatch
 from birt_engine.models.cross_validation import FoldFitter, best_temperature
-from birt_engine.models.folds import familiarity_across_folds, folds_of, group_numbers
+from birt_engine.models.folds import familiarity_across_folds, folds_of_groups, group_numbers
 from birt_engine.runs.promise import doubtful_below
 from birt_engine.training.learner.scoring import Answers, promise_for, threshold_for
 from birt_tui.console.output import show
@@ -87,7 +87,8 @@ def promise(root: Path, name: str, splits: int) -> Iterator[Row]:
         order = torch.randperm(len(images), generator=torch.Generator().manual_seed(seed))
         learnt, tested = order[:LEARNT], order[LEARNT:]
         train, own = images.taking(learnt.tolist()), features[learnt]
-        folds, groups = folds_of(own, train.labels), group_numbers(own, train.labels)
+        groups = group_numbers(own, train.labels)
+        folds = folds_of_groups(groups, train.labels)
         rows, logits, second_share = fitter.out_of_fold(train, folds)
         temperature = best_temperature(logits, train.labels[rows])
         familiarity = familiarity_across_folds(own, folds)

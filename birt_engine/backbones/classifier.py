@@ -15,6 +15,10 @@ class Head(nn.Linear):
 
     starts_at_means = False  # whether a new class is first pointed at its features' mean
     per_class: tuple[str, ...] = ("weight", "bias")  # the tensors that have a row for each class
+    encoders = 1  # whose answers it blends
+
+    def logits_by_encoder(self, features: Tensor) -> tuple[Tensor, ...]:
+        return (self(features),)
 
     def grow(self, classes: int) -> None:
         """New classes start at zero."""

@@ -62,6 +62,7 @@ class PairedHead(Head):
     """A cosine head on f's own features, blended with a regression on the second network's."""
 
     starts_at_means = True
+    encoders = 2
     share: Tensor  # of the regression, once it has been fitted
     blend: Tensor  # its share at present, which is 0 while f trains
 
@@ -72,10 +73,10 @@ class PairedHead(Head):
         self.register_buffer("blend", torch.tensor(0.0))
 
     def forward(self, features: Tensor) -> Tensor:
-        own, second = self.both_logits(features)
+        own, second = self.logits_by_encoder(features)
         return (1 - self.blend) * own + self.blend * second
 
-    def both_logits(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def logits_by_encoder(self, features: Tensor) -> tuple[Tensor, Tensor]:
         cosines = F.linear(
             F.normalize(features[:, self.own]), F.normalize(self.weight[:, self.own])
         )
@@ -83,7 +84,7 @@ class PairedHead(Head):
         return self.scale * cosines, F.linear(second, self.weight[:, self.second], self.bias)
 
     def familiarity(self, features: Tensor) -> Tensor:
-        return self.both_logits(features)[0].amax(dim=1) / self.scale
+        return self.logits_by_encoder(features)[0].amax(dim=1) / self.scale
 
     def point_at(self, classes: Sequence[int], directions: Tensor) -> None:
         super().point_at(classes, directions / directions[:, self.own].norm(dim=1, keepdim=True))

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from birt_engine.backbones.backbone import Backbone
 from birt_engine.backbones.classifier import Classifier
-from birt_engine.backbones.second_encoder import PairedHead
 from birt_engine.common.progress import Progress
 from birt_engine.common.task import Task
 from birt_engine.config.presets.preset import Preset
@@ -43,10 +42,10 @@ class FoldFitter:
 
     def out_of_fold(self, images: Images, folds: Tensor, most_folds: int = FOLDS) -> OutOfFold:
         classes, numbers = int(images.labels.max()) + 1, folds[folds != NO_FOLD].unique()
-        if is_paired := isinstance(self.start.head, PairedHead):
+        if (encoders := self.start.head.encoders) > 1:
             most_folds = max(most_folds, folds_for_share(len(images)))
         numbers, rows = numbers[:most_folds], [folds[:0]]
-        logits = [torch.empty(0, 1 + is_paired, classes)]
+        logits = [torch.empty(0, encoders, classes)]
         for done, fold in enumerate(numbers):
             rows.append((folds == fold).nonzero().flatten())
             trained = (folds != fold).nonzero().flatten()
@@ -55,7 +54,7 @@ class FoldFitter:
             logits.append(torch.cat([_unblended(backbone.classifier, each) for each in chunks]))
         order = torch.cat(rows).argsort()
         scored, parts = torch.cat(rows)[order], torch.cat(logits)[order]
-        if not is_paired:
+        if encoders == 1:
             return OutOfFold(scored, parts[:, 0])
         return OutOfFold(scored, *blended(parts, images.labels[scored], folds[scored], len(images)))
 
@@ -83,8 +82,7 @@ class FoldFitter:
 @torch.no_grad()
 def _unblended(classifier: Classifier, tokens: Tensor) -> Tensor:
     """Logits on the host: (rows, encoders, classes)."""
-    features, head = classifier.features(tokens), classifier.head
-    logits = head.both_logits(features) if isinstance(head, PairedHead) else (head(features),)
+    logits = classifier.head.logits_by_encoder(classifier.features(tokens))
     return torch.stack(logits, dim=1).float().cpu()
 
 

@@ -16,7 +16,7 @@ from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.change import Change
 from birt_engine.models.downloads import download_notice
-from birt_engine.models.folds import folds_of, group_numbers, probe
+from birt_engine.models.folds import folds_of_groups, group_numbers, probe
 from birt_engine.models.parent import Parent
 from birt_engine.models.resize_choice import choose_resize
 from birt_engine.models.small_details import shrinking_note
@@ -97,10 +97,10 @@ def _reason_to_drop(both: Backbone, train: Images, progress: Progress) -> str | 
     features = torch.cat([unit_features(both.classifier, tokens).cpu() for tokens in chunks])
     assert isinstance(both.classifier, PairedClassifier)
     first = F.normalize(features[:, : -both.classifier.second_width])
+    numbers = group_numbers(features, labels, groups)
+    folds = folds_of_groups(numbers, labels)
     # One photo stands for its group, as the others are no further evidence.
-    numbers = group_numbers(features, labels, groups).tolist()
-    rows = list({number: row for row, number in enumerate(numbers)}.values())
-    folds = folds_of(features, labels, groups)
+    rows = list({number: row for row, number in enumerate(numbers.tolist())}.values())
     by_first, by_both = ((probe(each, labels, folds) == labels)[rows] for each in (first, features))
     lost, gained = int((by_both & ~by_first).sum()), int((by_first & ~by_both).sum())
     if not is_clearly_as_good(lost, gained, len(rows)):

@@ -23,9 +23,13 @@ _ROWS_AT_ONCE = 1024
 
 
 def folds_of(features: Tensor, labels: Tensor, groups: Groups = None) -> Tensor:
+    return folds_of_groups(group_numbers(features, labels, groups), labels)
+
+
+def folds_of_groups(numbers: Tensor, labels: Tensor) -> Tensor:
     """Each image's fold. A class's only group has none, and is always trained on."""
     members, classes = defaultdict(list), labels.tolist()
-    for row, number in enumerate(group_numbers(features, labels, groups).tolist()):
+    for row, number in enumerate(numbers.tolist()):
         members[number].append(row)
     folds, sizes = torch.full_like(labels, NO_FOLD), [0] * FOLDS
     totals, own = Counter(classes), {label: [0] * FOLDS for label in set(classes)}

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from birt_engine.backbones.classifier import CHUNK_ROWS, Classifier
-from birt_engine.backbones.second_encoder import PairedHead
 from birt_engine.common.progress import Progress
 from birt_engine.config.presets.preset import Preset
 from birt_engine.data.images.image_set import Images
 from birt_engine.models.cross_validation import FoldFitter, OutOfFold, best_temperature
-from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of, group_numbers
+from birt_engine.models.folds import FOLDS, familiarity_across_folds, folds_of_groups, group_numbers
 from birt_engine.models.next_learner import NextLearner
 from birt_engine.models.parent import Parent
 from birt_engine.runs.promise import Promise
@@ -52,15 +51,16 @@ def validate(
     if not upcoming.rows:  # its weights have seen every fold
         return Validation(features, parent.temperature)
     stacked = torch.stack([features[digest] for digest in train.identities()]).float()
-    folds = folds_of(stacked, train.labels, train.groups)
+    numbers = group_numbers(stacked, train.labels, train.groups)
+    folds = folds_of_groups(numbers, train.labels)
     familiarity = familiarity_across_folds(stacked, folds)
     needs_all = not is_tested or (keep.max_error and not keeps_answers(preset, parent, upcoming))
-    needs_share = upcoming.is_trained and isinstance(untrained.head, PairedHead)
+    needs_share = upcoming.is_trained and untrained.head.encoders > 1
     if not (needs_all or needs_share or _has_outgrown(parent, len(train))):
         return Validation(features, parent.temperature, familiarity, folds)
     fitter = FoldFitter(preset, untrained, hardware, progress)
     rows, logits, share = scores = fitter.out_of_fold(train, folds, FOLDS if needs_all else 1)
-    labels, groups = train.labels[rows], group_numbers(stacked, train.labels, train.groups)[rows]
+    labels, groups = train.labels[rows], numbers[rows]
     temperature = best_temperature(logits, labels) if upcoming.is_trained else parent.temperature
     answers = Answers(logits / temperature, familiarity[rows])
     threshold, names = threshold_for(familiarity, keep.unknown_share), upcoming.class_names
