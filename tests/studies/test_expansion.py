@@ -103,6 +103,7 @@ def test_a_path_in_a_sweep_file_is_relative_to_it(tmp_path):
         ([], "[grid]\nmemory.size = 5", "must list its values"),
         ([], "[variants.a]\n[variants.b]\ntraining.epochs = 0", "(in b)"),
         ([], "seeds = [", "not valid TOML"),
+        ([], "# seeds = [0, 1]", "It is empty"),
     ],
 )
 def test_bad_input_is_refused_before_any_run_is_made(tmp_path, home, arguments, file, expected):

@@ -58,12 +58,14 @@ def read_definition(path_or_name: str) -> Definition:
             raise InputError(f"No sweep file {path_or_name}", message)
         path = shipped[path_or_name]
     title = f"Invalid sweep file {path}"
+    shape = "A sweep file holds seeds = [0, 1], [set], [grid] and [variants.NAME] tables."
     try:
         contents = _SweepFile.model_validate(read_toml(path))
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
-        shape = "A sweep file holds seeds = [0, 1], [set], [grid] and [variants.NAME] tables."
         raise InputError(title, "\n".join([*faults, shape])) from error
+    if not contents.model_fields_set:  # as a failed copy or `>` leaves it
+        raise InputError(title, f"It is empty. {shape}")
     grid = flatten(contents.grid)
     if faulty := [key for key, values in grid.items() if not (isinstance(values, list) and values)]:
         raise InputError(title, "\n".join(f"grid.{key}: must list its values" for key in faulty))
