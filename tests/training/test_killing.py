@@ -1,6 +1,7 @@
 """Real processes, ended by real signals."""
 
 import json
+import os
 import random
 import signal
 
@@ -113,9 +114,11 @@ def test_a_file_that_the_system_cuts_short_fails_the_run_with_the_cause(drive):
 )
 def test_a_signal_while_torch_is_importing(number, exit_status, status):
     endless = tiny_arguments({"training.epochs": 100_000})
-    with spawn("run", *endless) as process:
+    lists_imports = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with spawn("run", *endless, env=lists_imports) as process:
         try:
-            assert "Starting" in process.stderr.readline()
+            # A module is listed once it is whole, so torch's first part comes long before torch.
+            assert any(" torch." in line for line in process.stderr)
             assert birt_engine.open_run("latest").summary().status == "running"
         finally:
             process.send_signal(number)
