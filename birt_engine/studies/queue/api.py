@@ -20,7 +20,7 @@ from birt_engine.runs.lookup import RunReference, as_run, folders_meant_by, list
 from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.queue.devices import capacity_for, thread_variables
 from birt_engine.studies.queue.state import Entry, Environment, editing_queue, read_queue, revive
-from birt_engine.studies.reports.forecast import Forecast, Forecaster
+from birt_engine.studies.reports.forecast import Forecast, Forecaster, experiment_of
 from birt_engine.studies.sweeps import slurm
 from birt_engine.studies.sweeps.definition import Definition, read_definition
 from birt_engine.studies.sweeps.expansion import expand
@@ -220,7 +220,7 @@ def _experiment(run: Run) -> str:
     """Empty for a lesson or a version, whose preset does not tell how long it takes."""
     if run.record.model or run.record.taught_from:
         return ""
-    return _digest(run.preset.model_dump_json(exclude={"name", "seed"}))
+    return _digest(experiment_of(run.preset))
 
 
 def _forecasts(runs: Iterable[Run]) -> dict[Path, Forecast]:

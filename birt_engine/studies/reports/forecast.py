@@ -56,7 +56,7 @@ class Forecaster:
         self._encoded: set[str] = set()
 
     def next_run(self, preset: Preset) -> Forecast:
-        experiment = preset.model_dump_json(exclude={"name", "seed"})
+        experiment = experiment_of(preset)
         if experiment not in self._by_experiment:
             self._by_experiment[experiment] = forecast_time(plan_run(preset), self._earlier)
         forecast = self._by_experiment[experiment]
@@ -64,6 +64,11 @@ class Forecaster:
             return forecast._replace(encoding_seconds=0.0)
         self._encoded.add(encoding)
         return forecast
+
+
+def experiment_of(preset: Preset) -> str:
+    """The same for runs that differ only in their name and seed, and so take as long."""
+    return preset.model_dump_json(exclude={"name", "seed"})
 
 
 def paced_runs() -> list[RunSummary]:
