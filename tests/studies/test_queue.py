@@ -20,7 +20,7 @@ from birt_engine.runs.heartbeat import Writer, claim
 from birt_engine.runs.recorder import Recorder
 from birt_engine.studies.queue import api, devices, dispatcher, state
 from birt_engine.studies.queue.state import editing_queue, queue_file, read_queue
-from birt_engine.studies.queue.turns import in_foreground
+from birt_engine.studies.queue.turns import in_foreground, train_taken
 from birt_engine.studies.queue.watching import list_queue
 from birt_engine.studies.reports import forecast
 from birt_tui.console import sweep_progress
@@ -265,6 +265,26 @@ def test_runs_that_share_encoded_images_wait_for_them_once():
     with editing_queue() as queue:
         queue.measured[queue.entries[1].experiment] = 200.0  # so all train half as fast
     assert listed("seconds_left") == [(3800,), (200,), (3800,)]
+
+
+@pytest.mark.parametrize(
+    ("change", "seconds"),
+    [
+        (lambda run: api.move_runs(run, to=3), [3700, 3700, 100]),
+        (api.pause_runs, [3700, 3700, 3700]),
+        (api.stop_runs, [3700, 3700]),
+        (lambda run: api.enqueue(run.preset), [3700, 100, 3700, 100]),
+    ],
+)
+def test_the_encoding_falls_to_whichever_run_comes_first(waiting_to_encode, change, seconds):
+    change(waiting_to_encode[0])
+    assert [row.seconds_left for row in list_queue()] == seconds
+
+
+def test_no_run_waits_for_images_that_an_earlier_one_encoded(waiting_to_encode):
+    start_all()
+    train_taken(waiting_to_encode[0], Control())
+    assert [entry.encoding_seconds for entry in read_queue().entries] == [0, 3600]
 
 
 def test_a_run_that_encodes_shows_how_long_that_takes(waiting_to_encode, monkeypatch, capsys):

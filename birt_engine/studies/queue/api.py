@@ -20,7 +20,7 @@ from birt_engine.runs.lookup import RunReference, as_run, folders_meant_by, list
 from birt_engine.runs.summary import RunSummary
 from birt_engine.studies.queue.devices import capacity_for, thread_variables
 from birt_engine.studies.queue.state import Entry, Environment, editing_queue, read_queue, revive
-from birt_engine.studies.reports.forecast import Forecast, Forecaster, experiment_of
+from birt_engine.studies.reports.forecast import Forecast, Forecaster, encoding_of, experiment_of
 from birt_engine.studies.sweeps import slurm
 from birt_engine.studies.sweeps.definition import Definition, read_definition
 from birt_engine.studies.sweeps.expansion import expand
@@ -201,6 +201,7 @@ def _entries_for(
             capacity=capacities[name],
             environment=key,
             experiment=_experiment(run),
+            encoding=_digest(encoding_of(run.preset)) if _experiment(run) else "",
             progress=run.summary().progress,
         )
         for run, name in zip(runs, asked, strict=True)
@@ -227,7 +228,7 @@ def _forecasts(runs: Iterable[Run]) -> dict[Path, Forecast]:
     forecaster, forecasts = Forecaster(), {}
     for run in filter(_experiment, runs):
         with suppress(InputError):  # the run will say so at its turn
-            forecasts[run.path] = forecaster.next_run(run.preset)
+            forecasts[run.path] = forecaster.alone(run.preset)
     return forecasts
 
 

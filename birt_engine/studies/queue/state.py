@@ -71,7 +71,8 @@ class Entry(BaseModel):
     environment: str = ""  # its key in `Queue.environments`
     experiment: str = ""  # the same for runs that differ only in their seed, and so take as long
     progress: float = 0.0  # when it was queued
-    encoding_seconds: float = 0.0  # as forecast, if it is the first to need its images encoded
+    encoding: str = ""  # the same for runs that share their encoded images
+    encoding_seconds: float = 0.0  # as forecast, until some run has encoded them
     deadline: float | None = None
     at_once: bool = False  # it does not wait for a free device
     foreground: bool = False  # it ends with its command, and no worker takes it over

@@ -57,6 +57,9 @@ def _end_turn(run: Run, summary: RunSummary | None, failure: str) -> None:
     with suppress(InputError, OSError), editing_queue() as queue:
         if not (entry := queue.find(run.path)):
             return
+        if summary and summary.progress:
+            for other in (each for each in queue.entries if each.encoding == entry.encoding):
+                other.encoding_seconds = 0.0
         if summary and summary.cause == HAND_OVER:
             queue.put_back(entry)
             return

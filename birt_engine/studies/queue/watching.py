@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,16 +113,23 @@ def _estimate_seconds(pairs: list[tuple[Entry, Row]], queue: Queue) -> None:
     errors = [measured[key] / queue.forecast[key] for key in measured.keys() & queue.forecast]
     correction = median(errors or [1.0])
     seconds = {key: correction * forecast for key, forecast in queue.forecast.items()} | measured
-    for entry, row in pairs:
+    for (entry, row), wait in zip(pairs, _seconds_before_training(pairs), strict=True):
         if row.seconds_left is None and entry.experiment and entry.experiment in seconds:
-            training = seconds[entry.experiment] * (1 - entry.progress)
-            row.seconds_left = _seconds_before_training(entry, row.history) + training
+            row.seconds_left = wait + seconds[entry.experiment] * (1 - entry.progress)
 
 
-def _seconds_before_training(entry: Entry, history: RunHistory | None) -> float:
-    if entry.progress or (history and history.prepared):
-        return 0.0
-    return (history and history.seconds_left) or entry.encoding_seconds
+def _seconds_before_training(pairs: list[tuple[Entry, Row]]) -> Iterator[float]:
+    """Of the runs that share encoded images, only the first to have its turn encodes them."""
+    encoded: set[str] = set()
+    for entry, row in pairs:
+        if entry.progress or (row.history and row.history.prepared):
+            yield 0.0
+        elif row.history and row.history.seconds_left:
+            yield row.history.seconds_left
+        else:
+            yield 0.0 if entry.encoding in encoded else entry.encoding_seconds
+        if entry.owner or entry.wants_a_turn:
+            encoded.add(entry.encoding)
 
 
 def _estimate_ends(pairs: list[tuple[Entry, Row]]) -> None:

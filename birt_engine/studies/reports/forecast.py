@@ -1,7 +1,7 @@
 """How long a run will take, roughly: its arithmetic, at the pace of the user's earlier runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
@@ -48,27 +48,40 @@ class Forecast(NamedTuple):
 
 
 class Forecaster:
-    """For runs that train in turn. Only the first to need some encoded images waits for them."""
+    """For many runs. It plans each experiment once, however many seeds that has."""
 
     def __init__(self) -> None:
         self._earlier = paced_runs()
         self._by_experiment: dict[str, Forecast] = {}
-        self._encoded: set[str] = set()
 
-    def next_run(self, preset: Preset) -> Forecast:
+    def alone(self, preset: Preset) -> Forecast:
         experiment = experiment_of(preset)
         if experiment not in self._by_experiment:
             self._by_experiment[experiment] = forecast_time(plan_run(preset), self._earlier)
-        forecast = self._by_experiment[experiment]
-        if (encoding := _encoding_of(preset)) in self._encoded:
-            return forecast._replace(encoding_seconds=0.0)
-        self._encoded.add(encoding)
-        return forecast
+        return self._by_experiment[experiment]
+
+    def in_turn(self, presets: Iterable[Preset]) -> Forecast:
+        """The runs load once, and those that share encoded images wait for them once."""
+        pairs = [(encoding_of(preset), self.alone(preset)) for preset in presets]
+        encodings = {key: each.encoding_seconds for key, each in pairs if each.encoding_seconds}
+        return Forecast(
+            loading_seconds=max((each.loading_seconds for _, each in pairs), default=0.0),
+            encoding_seconds=sum(encodings.values()),
+            training_seconds=sum(each.training_seconds for _, each in pairs),
+            runs=max((each.runs for _, each in pairs), default=0),
+        )
 
 
 def experiment_of(preset: Preset) -> str:
     """The same for runs that differ only in their name and seed, and so take as long."""
     return preset.model_dump_json(exclude={"name", "seed"})
+
+
+def encoding_of(preset: Preset) -> str:
+    """Runs that agree in this likely share their encoded images, through the cache."""
+    images = {"dataset", "path", "train_per_class", "test_per_class", "image_size", *PICTURE_KEYS}
+    encoder = {"pretrained", "second_encoder", "encoder_blocks", "encoder_precision", "tokens"}
+    return preset.model_dump_json(include={"data": images, "model": encoder})
 
 
 def paced_runs() -> list[RunSummary]:
@@ -109,8 +122,8 @@ def forecast_time(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
     ]
     cores = usable_threads(preset.runtime.threads or _MOST_USEFUL_CORES)
     encoding = 0.0
-    encoded = {_encoding_of(run.preset) for run in earlier}
-    if (cost := encoding_cost(plan)) and _encoding_of(preset) not in encoded:
+    encoded = {encoding_of(run.preset) for run in earlier}
+    if (cost := encoding_cost(plan)) and encoding_of(preset) not in encoded:
         encoding = cost.cpu_seconds
     seconds *= median(paces) if paces else cores**-0.6
     loading = _LOADING_SECONDS
@@ -121,13 +134,6 @@ def forecast_time(plan: Plan, earlier: Sequence[RunSummary]) -> Forecast:
             (sum(plan.train_counts) + sum(plan.evaluation_counts)) * _SECONDS_PER_FILE / cores
         )
     return Forecast(loading, encoding, seconds, len(paces))
-
-
-def _encoding_of(preset: Preset) -> str:
-    """Runs that agree in this likely share their encoded images, through the cache."""
-    images = {"dataset", "path", "train_per_class", "test_per_class", "image_size", *PICTURE_KEYS}
-    encoder = {"pretrained", "second_encoder", "encoder_blocks", "encoder_precision", "tokens"}
-    return preset.model_dump_json(include={"data": images, "model": encoder})
 
 
 def _forward_seconds(preset: Preset) -> float:

@@ -96,18 +96,12 @@ class SweepPreview(NamedTuple):
 
 
 def preview_sweep(request: SweepRequest) -> SweepPreview:
-    sweep, forecaster = request.expanded(), Forecaster()
+    sweep = request.expanded()
     existing = sweeps.existing_runs(sweep.name)
-    untrained = [
-        forecaster.next_run(trial.preset)
+    time = Forecaster().in_turn(
+        trial.preset
         for trial in sweep.trials
         if (run := existing.get(trial.identity)) is None or sweeps.needs_training(run)
-    ]
-    time = Forecast(
-        loading_seconds=max((each.loading_seconds for each in untrained), default=0.0),  # once
-        encoding_seconds=sum(each.encoding_seconds for each in untrained),
-        training_seconds=sum(each.training_seconds for each in untrained),
-        runs=max((each.runs for each in untrained), default=0),
     )
     seeds = len({trial.preset.seed for trial in sweep.trials})
     return SweepPreview(sweep, seeds, sum(t.identity in existing for t in sweep.trials), time)
