@@ -15,9 +15,19 @@ from pydantic import Field
 from birt_engine.methods import Classifier, Draw, F, Inputs, Losses, Method, Section, torch
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from torch import Tensor
 
-    from birt_engine.methods import Generators, Model
+    from birt_engine.methods import CommonSettings, Generators, Model
+
+_PAPERS_DECAY = 0.999
+_DECAY = (
+    "The share of itself that a move keeps ({}). "
+    f"If unset, it is the paper's {_PAPERS_DECAY}, or less in a task that is too short for that."
+)
+# Unless a decay is set, a model's moves in one task add up to at least this.
+_MOVES_PER_TASK = {"stable": 2, "plastic": 5}
 
 
 class ComplementaryLearning(Method):
@@ -41,22 +51,33 @@ class ComplementaryLearning(Method):
         plastic_rate: float = Field(
             0.9, ge=0, le=1, description="Chance in each step that the plastic model moves (r_P)."
         )
-        plastic_decay: float = Field(
-            0.999, ge=0, le=1, description="The share of itself that a move keeps (α_P)."
-        )
+        plastic_decay: float | None = Field(None, ge=0, le=1, description=_DECAY.format("α_P"))
         stable_rate: float = Field(
             0.7, ge=0, le=1, description="Chance in each step that the stable model moves (r_S)."
         )
-        stable_decay: float = Field(
-            0.999, ge=0, le=1, description="The share of itself that a move keeps (α_S)."
-        )
+        stable_decay: float | None = Field(None, ge=0, le=1, description=_DECAY.format("α_S"))
 
     @classmethod
     def imposed_model(cls, model: Model) -> dict[str, Any]:
         """The three models share g, so a g that learns is given no blocks."""
         return {} if model.pretrained else {"encoder_blocks": 0}
 
+    @classmethod
+    def doubts(cls, preset: CommonSettings, steps: int) -> Iterator[str]:
+        yield from super().doubts(preset, steps)
+        settings = preset.table("cls_er")
+        per_step = settings.stable_rate * _share_of_a_move(settings, "stable", steps)
+        if (moved := 1 - (1 - per_step) ** steps) < 0.5:
+            yield (
+                f"A task has only {steps} steps, in which the stable model may move just "
+                f"{moved:.0%} of the way to f_w. Lower cls_er.stable_decay or leave it unset, or "
+                "raise cls_er.stable_rate or training.min_steps."
+            )
+
     def begin_task(self) -> None:
+        per_epoch = self.preset.training.steps_per_epoch(len(self.task.train))
+        steps = per_epoch * self.preset.training.epochs_for(per_epoch)
+        self._shares = {n: _share_of_a_move(self.settings, n, steps) for n in self.untuned_models}
         if not self.copies:
             self.copies = {
                 n: self.frozen_copy(self.backbone.classifier) for n in self.untuned_models
@@ -88,7 +109,7 @@ class ComplementaryLearning(Method):
         steps = self.kept["steps"].add_(1)
         for name in self._moving:
             # Early moves are larger, or the first weights would linger for thousands of steps.
-            share = (1 / (steps + 1)).clamp(min=1 - getattr(self.settings, f"{name}_decay"))
+            share = (1 / (steps + 1)).clamp(min=self._shares[name])
             pairs = self.copies[name].parameters(), self.backbone.classifier.parameters()
             for average, working in zip(*pairs, strict=True):
                 average.lerp_(working, share)
@@ -98,3 +119,12 @@ class ComplementaryLearning(Method):
 
     def model_between_steps(self) -> Classifier:
         return self.models(self.backbone.classifier)["stable"]
+
+
+def _share_of_a_move(settings: Any, name: str, steps: int) -> float:
+    """1 - α. With the paper's α, a model needs thousands of steps to learn the newest task."""
+    decay: float | None = getattr(settings, f"{name}_decay")
+    if decay is not None:
+        return 1 - decay
+    moves: float = getattr(settings, f"{name}_rate") * steps
+    return max(1 - _PAPERS_DECAY, _MOVES_PER_TASK[name] / max(moves, _MOVES_PER_TASK[name]))

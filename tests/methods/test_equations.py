@@ -112,6 +112,23 @@ def test_cls_ers_memories_are_moving_averages():
     assert method.copies["stable"].head.weight.equal(first)
 
 
+@pytest.mark.parametrize(
+    ("steps", "plastic", "stable"), [(1, 1, 1), (100, 0.05, 0.02), (10_000, 0.001, 0.001)]
+)
+@torch.no_grad()
+def test_cls_ers_decays_are_the_papers_unless_a_task_is_too_short(steps, plastic, stable):
+    rates = {"cls_er.plastic_rate": 1.0, "cls_er.stable_rate": 1.0}
+    length = {"training.epochs": steps, "training.batch_size": 1000}
+    method = second_task({"method": "cls_er"} | rates | length)
+    method.kept["steps"] += 10**6  # past the larger moves of the start
+    method.backbone.classifier.head.bias.fill_(1)
+    for average in method.copies.values():
+        average.head.bias.zero_()
+    method.after_step(method.draw(Generators(0)))
+    moved = {name: float(average.head.bias[0]) for name, average in method.copies.items()}
+    assert moved == pytest.approx({"plastic": plastic, "stable": stable})
+
+
 def test_ranpac_is_ridge_regression_on_all_tasks_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr("birt_engine.methods.ranpac._STRIP", 16)
     learner = learner_of(

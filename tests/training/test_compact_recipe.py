@@ -104,6 +104,13 @@ def test_the_plan_warns_of_too_few_steps_and_names_the_keys():
     assert "consolidation.decay" in doubts("cifar100-fast", {"data.train_per_class": 50})
 
 
+def test_the_plan_warns_if_the_model_that_answers_for_cls_er_lags():
+    short = {"method": "cls_er", "data.tasks": 10, "training.min_steps": 0}
+    assert doubts("cifar100-compact", short) == ""
+    warning = doubts("cifar100-compact", short | {"cls_er.stable_decay": 0.999})
+    assert "120 steps, in which the stable model may move just 8%" in warning
+
+
 @pytest.mark.parametrize("name", ["cifar10-compact", "cifar100-compact", "cifar10-ridge"])
 def test_the_compact_presets_have_steps_enough_for_any_data(name):
     assert doubts(name) == doubts(name, {"data.train_per_class": 5}) == ""
