@@ -75,8 +75,7 @@ class ComplementaryLearning(Method):
             )
 
     def begin_task(self) -> None:
-        per_epoch = self.preset.training.steps_per_epoch(len(self.task.train))
-        steps = per_epoch * self.preset.training.epochs_for(per_epoch)
+        steps = self.preset.training.steps_for(len(self.task.train))
         self._shares = {n: _share_of_a_move(self.settings, n, steps) for n in self.untuned_models}
         if not self.copies:
             self.copies = {

@@ -18,8 +18,7 @@ NOT_AFRESH = (
 
 
 def steps_and_rate(training: Training, photos: int) -> str:
-    steps_per_epoch = training.steps_per_epoch(photos)
-    steps = steps_per_epoch * training.epochs_for(steps_per_epoch)
+    steps = training.steps_for(photos)
     return (
         f"The {photos:,} photos are learnt in {counted(steps, 'step')}, at a rate of "
         f"{training.first_task_rate(photos):.2g}. Both follow from their number."

@@ -80,6 +80,11 @@ class Training(Section):
         needed = math.ceil(self.min_steps / max(steps_per_epoch, 1))
         return max(self.epochs, min(needed, self.max_epochs or needed))
 
+    def steps_for(self, rows: int) -> int:
+        """Of a task with that many training images."""
+        steps_per_epoch = self.steps_per_epoch(rows)
+        return steps_per_epoch * self.epochs_for(steps_per_epoch)
+
     def first_task_rate(self, images: int) -> float:
         """The peak learning rate."""
         share = min(images / self.full_rate_images, 1) if self.full_rate_images else 1
